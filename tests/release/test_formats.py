@@ -22,7 +22,7 @@ STATUSES |= {"/missing": "gone", "/private": "gone"}
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "fixtures/format-1", tmp_path / "crawl")
+    return shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "crawl")
 
 
 def test_its_views_hold_what_was_stored(folder):
