@@ -27,7 +27,7 @@ x-airflow: &airflow
     AIRFLOW__CELERY__WORKER_CONCURRENCY: "1"
     # A task may then wait for a whole fetch, and Airflow gives up on one that has waited this long.
     AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT: "3600"
-    # crawl_ops/orchestration/airflow_settings.py gives the reasons for these five.
+    # crawl_ops/orchestration/embedded/airflow_settings.py gives the reasons for these five.
     AIRFLOW__CELERY_BROKER_TRANSPORT_OPTIONS__VISIBILITY_TIMEOUT: "86400"
     AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL: "30"
     AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME: "0.2"

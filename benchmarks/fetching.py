@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks.measure import jobstream, note, verdict
 from benchmarks.servers import nginx, small_page_hosts
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.direct import run_chain
-from crawl_ops.steps.seeding import prepare
+from crawl_ops.batches.chain import Chain
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.steps.runner import run_chain
 
 _HOSTS, _PAGES, _DELAY, _LATENCY = 1000, 25, 1.0, 0.1
 

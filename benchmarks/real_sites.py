@@ -8,7 +8,7 @@ from benchmarks.bare_parse import HTML_PAGES
 from benchmarks.measure import CACHE, ROOT, Usage, jobstream, measure, median, note, self_timed, verdict
 from benchmarks.servers import documentation_hosts, nginx
 from crawl_ops import open_crawl
-from crawl_ops.fetching.pool import PARSER_ENVIRONMENT
+from crawl_ops.fetching.workers.pool import PARSER_ENVIRONMENT
 from crawl_ops.storage.crawl import Crawl
 
 SCRAPY = "scrapy==2.19.0"

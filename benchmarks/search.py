@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measure import note, verdict
+from crawl_ops.crawldb.linkdb import update_linkdb
 from crawl_ops.search.folder import IndexFolder
 from crawl_ops.search.indexer import update_index
 from crawl_ops.search.searcher import Searcher
-from crawl_ops.steps.linkdb import update_linkdb
 from crawl_ops.storage.chunks import ChunkWriter
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, stored
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
 from crawl_ops.storage.schemas import micros
 from crawl_ops.storage.segments import SegmentFolder
@@ -121,7 +121,7 @@ def _fill(crawl: Crawl, pages: int, prose: Prose) -> None:
     query = f"""
         SELECT key, url, split_part(url, '/', 3) AS host, 'fetched' AS status, 'page' AS kind, score, signature,
                segment AS page_segment
-        FROM {stored(crawl, segment.chunks)}"""
+        FROM {downloaded_sql(crawl, segment.chunks)}"""
     with database(crawl) as db:
         edit = Edit("crawldb", [sorted_file(crawl, db, query)])
         crawl.change("import", lambda draft: replace(apply_edit(crawl, db, draft, edit), segments=(segment,)))

@@ -12,10 +12,10 @@ from functools import partial
 import duckdb
 
 from benchmarks.measure import timed
-from crawl_ops.steps.chain import Chain
+from crawl_ops.batches.chain import Chain
+from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_sql
 from crawl_ops.steps.merge import apply_segments
 from crawl_ops.steps.plan import plan
-from crawl_ops.steps.transitions import FETCH_STRUCT, updates_sql
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import copy_to, database, parquet

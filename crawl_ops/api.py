@@ -63,9 +63,9 @@ class CrawlReader:
 
     def stream(self, query: str, params: Params = None) -> pa.RecordBatchReader:
         """The rows of one SELECT, a batch at a time. `params` fill its `?` or `$name` places."""
-        from crawl_ops.storage import views
+        from crawl_ops.storage import queries
 
-        return views.query(self._crawl, query, params)
+        return queries.query(self._crawl, query, params)
 
     def sql(self, query: str, params: Params = None) -> pa.Table:
         """The rows of one SELECT, all in memory."""

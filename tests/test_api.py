@@ -3,17 +3,17 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import duckdb
 import pytest
 
 import crawl_ops
+from benchmarks.measure import ROOT
 from crawl_ops.storage.views import VIEW_NAMES
 from tests.support.cli import QUICK, jobstream
 from tests.support.web import Web
 
-DOC = (Path(__file__).parent.parent / "docs/data.md").read_text()
+DOC = (ROOT / "docs/data.md").read_text()
 HOST = "a.localhost"
 CURRENT = ["Changed", "Failing", "Home"]
 

@@ -1,12 +1,11 @@
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
-from crawl_ops.settings import sections
+from benchmarks.measure import ROOT
+from crawl_ops.settings.model import sections
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.measure import ROOT
+
 PYPROJECT = """
 [build-system]
 requires = ["hatchling"]

@@ -8,13 +8,12 @@ import sys
 import sysconfig
 import tomllib
 import venv
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.measure import ROOT
 
 
 def pins(*files):

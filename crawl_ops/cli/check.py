@@ -21,10 +21,10 @@ def check(
 
     Checks sizes, checksums, the order of keys and each record's page. Exits with 1 if damage is left.
     """
-    from crawl_ops.steps.check import check as check_crawl
-    from crawl_ops.steps.repair import repair as repair_crawl
+    from crawl_ops.recovery.check import check as check_crawl
+    from crawl_ops.recovery.repair import repair as repair_crawl
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.locations import open_filesystem
+    from crawl_ops.storage.filesystems.locations import open_filesystem
 
     # Not Crawl.open, which fails on a damaged manifest.
     with Crawl(open_filesystem(master)) as crawl:

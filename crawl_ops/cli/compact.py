@@ -14,9 +14,9 @@ def compact(master: Master = DEFAULT_MASTER) -> None:
 
     Safe beside readers and a running crawl. Also deletes the files that have been unused for a day.
     """
-    from crawl_ops.steps.cleanup import clean_up
-    from crawl_ops.steps.compact import compact as compact_crawl
     from crawl_ops.storage.crawl import Crawl
+    from crawl_ops.upkeep.cleanup import clean_up
+    from crawl_ops.upkeep.compact import compact as compact_crawl
 
     with Crawl.open(master) as crawl:
         done = compact_crawl(crawl)

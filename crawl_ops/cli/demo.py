@@ -22,10 +22,10 @@ def demo(
     It needs no network and starts afresh each time.
     """
     from crawl_ops.cli.job import run_job
-    from crawl_ops.cli.request import Request
+    from crawl_ops.cli.request import RunRequest
     from crawl_ops.demo.crawl import SETTINGS, fresh_folder
     from crawl_ops.demo.server import demo_web
 
     with fresh_folder(master), demo_web() as seeds:
         say("Crawling Tern Island: four small sites that are served from this machine.")
-        run_job(Request(master, seeds=seeds, overrides=SETTINGS, airflow=not no_airflow))
+        run_job(RunRequest(master, seeds=seeds, overrides=SETTINGS, airflow=not no_airflow))

@@ -12,7 +12,7 @@ from typing import Self
 
 from crawl_ops.cli.terminal import say
 from crawl_ops.errors import JobStreamError
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
 
 _SPINNER = "|/-\\"
 _FRAME_SECONDS, _FRAMES_A_READING, _PLAIN_SECONDS = 0.125, 4, 10.0

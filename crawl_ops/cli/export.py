@@ -63,8 +63,8 @@ def export(
             raise InputError("--cursor-file takes the place of --since, and is another file than OUT.")
         since = _read_cursor(cursor_file)
     form = form or _format_of(target)
-    request = exports.Request(
-        exports.Format(form),
+    request = exports.ExportOptions(
+        exports.ExportFormat(form),
         compress=target.lower().endswith(".gz"),
         where=where,
         columns=None if columns is None else [name.strip() for name in columns.split(",")],

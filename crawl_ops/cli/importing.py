@@ -9,8 +9,8 @@ from crawl_ops.cli.options import CrawlFilePath, FileMaster, Overrides
 from crawl_ops.cli.terminal import command, counted, out, say
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import Settings
-    from crawl_ops.steps.importing import Imported
+    from crawl_ops.importing.records import Imported
+    from crawl_ops.settings.model import Settings
     from crawl_ops.storage.crawl import Crawl
 
 app = Typer()
@@ -34,12 +34,12 @@ def import_(
 
     Creates the crawl if need be. Of two records of a URL, the one that was fetched later is kept.
     """
-    from crawl_ops.cli.request import Request
-    from crawl_ops.settings import Settings, with_overrides
+    from crawl_ops.cli.request import RunRequest
+    from crawl_ops.settings.model import Settings, with_overrides
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.locations import open_filesystem
+    from crawl_ops.storage.filesystems.locations import open_filesystem
 
-    request = Request.read(master, None, crawl_file, overrides)
+    request = RunRequest.read(master, None, crawl_file, overrides)
     with Crawl(open_filesystem(request.master)) as crawl:
         remembered = crawl.current().settings if crawl.exists() else Settings()
         settings = with_overrides(request.settings or remembered, request.overrides)
@@ -55,10 +55,10 @@ def import_(
 def _from_source(crawl: "Crawl", source: str, settings: "Settings") -> "Imported":
     from dataclasses import replace
 
-    from crawl_ops.nutch.dumps import DumpReader
-    from crawl_ops.sinks.webtable.importing import import_table
+    from crawl_ops.importing.nutch_dumps import DumpReader
+    from crawl_ops.importing.records import import_records
+    from crawl_ops.importing.webtable import import_table
     from crawl_ops.sinks.webtable.table import is_table_address
-    from crawl_ops.steps.importing import import_records
 
     if is_table_address(source):
         return import_table(crawl, source, settings=settings, on_bad=say)

@@ -23,9 +23,9 @@ def inject(
     if not (seeds or crawl_file or overrides):
         raise InputError(f"Name a URL, or a file of URLs: {command('inject', 'https://your.site')}")
     from crawl_ops.cli.opening import changed_settings
-    from crawl_ops.cli.request import Request, seeds_added
+    from crawl_ops.cli.request import RunRequest, seeds_added
 
-    request = Request.read(master, seeds, crawl_file, overrides)
+    request = RunRequest.read(master, seeds, crawl_file, overrides)
     prepared = request.prepare()
     with prepared.crawl as crawl:
         if request.seeds:

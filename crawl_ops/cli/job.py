@@ -4,25 +4,24 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from crawl_ops.batches.chain import Chain
+from crawl_ops.batches.stop import request_stop
 from crawl_ops.cli.display import Display
 from crawl_ops.cli.interrupts import stopping_gently
 from crawl_ops.cli.meter import Meter
 from crawl_ops.cli.opening import about
-from crawl_ops.cli.request import Request, seeds_added
+from crawl_ops.cli.request import RunRequest, seeds_added
 from crawl_ops.cli.summary import summary
 from crawl_ops.cli.terminal import labelled, out, say
 from crawl_ops.errors import JobStreamError
-from crawl_ops.steps.abandon import abandon
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.direct import run_chain
 from crawl_ops.steps.more import Decision
+from crawl_ops.steps.runner import abandon, run_chain
 from crawl_ops.steps.stats import stats
-from crawl_ops.steps.stop import request_stop
 from crawl_ops.storage.backup import remember_backup
 from crawl_ops.storage.crawl import Crawl
 
 
-def run_job(request: Request) -> None:
+def run_job(request: RunRequest) -> None:
     """Add the seeds, crawl until the chain ends, and print a summary. Raises JobStreamError if the job fails."""
     prepared = request.prepare()
     with Crawl.open(request.master, request.scratch) as crawl:
@@ -43,12 +42,12 @@ def run_job(request: Request) -> None:
         out(summary(crawl, reports, ending, seconds, request.master, request.airflow))
 
 
-def _crawl(crawl: Crawl, request: Request) -> str:
+def _crawl(crawl: Crawl, request: RunRequest) -> str:
     """Run one chain, and return why it ended."""
     with ExitStack() as stack:
         if request.airflow:
             from crawl_ops.cli.up import start_airflow, way_in
-            from crawl_ops.orchestration.runner import run_on_airflow
+            from crawl_ops.orchestration.embedded.runner import run_on_airflow
 
             server = stack.enter_context(start_airflow(request.master))
             say(way_in(server))

@@ -2,13 +2,13 @@
 
 import time
 
+from crawl_ops.batches.batch import batch_path
+from crawl_ops.batches.progress import SplitProgress, progress
 from crawl_ops.cli.terminal import counted
-from crawl_ops.durations import format_duration
-from crawl_ops.fetching.outcomes import REDIRECTS, STORED, Outcome
-from crawl_ops.steps.batches import batch_path
-from crawl_ops.steps.progress import SplitProgress, progress
+from crawl_ops.settings.durations import format_duration
 from crawl_ops.steps.stats import Report
 from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.statuses import REDIRECTS, STORED, Outcome
 
 
 class Meter:

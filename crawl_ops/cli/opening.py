@@ -2,8 +2,8 @@
 
 import json
 
-from crawl_ops.settings import Settings, differences
-from crawl_ops.steps.overview import first_sites
+from crawl_ops.reports.overview import first_sites
+from crawl_ops.settings.model import Settings, differences
 from crawl_ops.storage.backup import remembered_backup
 from crawl_ops.storage.crawl import Crawl
 

@@ -17,9 +17,9 @@ _FAILURES_SHOWN = 10
 @plugins.command()
 def apply(master: Master = DEFAULT_MASTER, overrides: Overrides = None) -> None:
     """Run the row plugins over the stored pages, reading only the columns that they declare."""
-    from crawl_ops.settings import parse_overrides
-    from crawl_ops.steps.apply_plugins import apply_row_plugins
-    from crawl_ops.steps.seeding import inject_seeds
+    from crawl_ops.operations.apply_plugins import apply_row_plugins
+    from crawl_ops.operations.seeding import inject_seeds
+    from crawl_ops.settings.model import parse_overrides
     from crawl_ops.storage.crawl import Crawl
 
     shown: list[str] = []
@@ -45,9 +45,9 @@ def sync(
 ) -> None:
     """Send what changed to each sink in plugins.sinks."""
     from crawl_ops.cli.webtable import delivered
-    from crawl_ops.settings import parse_overrides
+    from crawl_ops.operations.seeding import inject_seeds
+    from crawl_ops.settings.model import parse_overrides
     from crawl_ops.sinks.plugin_sinks import feed_plugin_sink
-    from crawl_ops.steps.seeding import inject_seeds
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:

@@ -20,9 +20,9 @@ def remove(
 
     Covers every port, and the name with and without www. The host stays out until you inject a seed on it.
     """
-    from crawl_ops.steps.batches import open_batch
-    from crawl_ops.steps.remove import remove_host
+    from crawl_ops.batches.batch import open_batch
     from crawl_ops.storage.crawl import Crawl
+    from crawl_ops.upkeep.remove import remove_host
 
     name = _host_named(host)
     with Crawl.open(master) as crawl:

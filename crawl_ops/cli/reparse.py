@@ -23,9 +23,9 @@ def reparse(
     With -D parse.markdown=true it fills in the markdown column. It is safe beside a running crawl, and the same
     command resumes it.
     """
-    from crawl_ops.settings import parse_overrides
-    from crawl_ops.steps import reparse as step
-    from crawl_ops.steps.seeding import inject_seeds
+    from crawl_ops.operations import reparse as step
+    from crawl_ops.operations.seeding import inject_seeds
+    from crawl_ops.settings.model import parse_overrides
     from crawl_ops.storage.crawl import Crawl
 
     changes = parse_overrides(overrides or ())

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from crawl_ops.cli.options import DEFAULT_MASTER
 from crawl_ops.cli.terminal import counted, say
 from crawl_ops.errors import InputError
-from crawl_ops.settings import Settings, parse_overrides
+from crawl_ops.settings.model import Settings, parse_overrides
 
 if TYPE_CHECKING:
-    from crawl_ops.steps.seeding import Prepared
+    from crawl_ops.operations.seeding import Prepared
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     master: str = DEFAULT_MASTER
     backup: str | None = None
     seeds: Sequence[str] = ()
@@ -36,7 +36,7 @@ class Request:
     @classmethod
     def read(
         cls, master: str | None, seeds: list[str] | None, crawl_file: Path | None, overrides: list[str] | None
-    ) -> "Request":
+    ) -> "RunRequest":
         """Join a crawl file and the flags. The flags win."""
         changes = parse_overrides(overrides or ())
         if crawl_file is None:
@@ -49,7 +49,7 @@ class Request:
                 say(note)
             where = DEFAULT_MASTER if master is None else master
             return cls(where, seeds=seeds or (), settings=conf.settings, overrides=changes)
-        from crawl_ops.crawlfile import read_crawl_file
+        from crawl_ops.settings.crawlfile import read_crawl_file
 
         file = read_crawl_file(crawl_file)
         return cls(
@@ -68,7 +68,7 @@ class Request:
 
     def prepare(self) -> "Prepared":
         """Create or open the crawl, change its settings and add the seeds. Each bad seed is reported as it is met."""
-        from crawl_ops.steps.seeding import prepare
+        from crawl_ops.operations.seeding import prepare
 
         return prepare(self.master, self.seeds, self.settings, self.overrides, lambda bad: say(str(bad)), self.scratch)
 

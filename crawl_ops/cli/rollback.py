@@ -14,7 +14,7 @@ def rollback(master: Master = DEFAULT_MASTER) -> None:
 
     Seeds and edits since then are kept, and what the merge fetched is due again. An open batch is closed unmerged.
     """
-    from crawl_ops.steps.rollback import rollback as roll_back
+    from crawl_ops.recovery.rollback import rollback as roll_back
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:

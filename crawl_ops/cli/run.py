@@ -39,9 +39,9 @@ def run(
     from dataclasses import replace
 
     from crawl_ops.cli.job import run_job
-    from crawl_ops.cli.request import Request
+    from crawl_ops.cli.request import RunRequest
 
-    request = Request.read(master, seeds, crawl_file, overrides)
+    request = RunRequest.read(master, seeds, crawl_file, overrides)
     cutting = {"plan.split_size": split_size, "plan.fetch_merge": fetch_merge}
     run_job(
         replace(

@@ -44,9 +44,9 @@ def script(
             raise InputError("Give -e to execute or -r to resume, or begin with a command: see `jobstream --help`.")
         from dataclasses import replace
 
+        from crawl_ops.batches.stop import STOP_FILE
         from crawl_ops.cli.job import run_job
-        from crawl_ops.cli.request import Request
-        from crawl_ops.steps.stop import STOP_FILE
+        from crawl_ops.cli.request import RunRequest
 
         for flag, value, why in (
             ("--nutchdir", nutch_dir, "Nutch is not run. To use its settings, give its conf folder with -c"),
@@ -59,7 +59,7 @@ def script(
             _configure_logging(log_conf)
         if job_dir:
             job_dir.mkdir(parents=True, exist_ok=True)
-        request = Request.read(master, None, crawl_file, overrides)
+        request = RunRequest.read(master, None, crawl_file, overrides)
         cutting = {"plan.split_size": split_size, "plan.fetch_merge": fetch_merge}
         request = replace(
             request,
@@ -79,8 +79,8 @@ def script(
 
 
 def _has_splits_left(master: str) -> bool:
-    from crawl_ops.steps.batches import open_batch
-    from crawl_ops.steps.chain import Chain
+    from crawl_ops.batches.batch import open_batch
+    from crawl_ops.batches.chain import Chain
     from crawl_ops.steps.plan import planned_rest
     from crawl_ops.storage.crawl import Crawl
 
@@ -90,9 +90,9 @@ def _has_splits_left(master: str) -> bool:
 
 def _close_batch(master: str, backup: str | None) -> None:
     """To plan afresh, an unfinished batch is closed with what it has saved."""
-    from crawl_ops.steps.abandon import abandon
+    from crawl_ops.steps.runner import abandon
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.locations import open_filesystem
+    from crawl_ops.storage.filesystems.locations import open_filesystem
 
     with Crawl(open_filesystem(master)) as crawl:
         if crawl.exists() and abandon(crawl, backup):
@@ -103,7 +103,7 @@ def _configure_logging(path: Path) -> None:
     import configparser
     import logging.config
 
-    from crawl_ops.urls.textfile import read_text
+    from crawl_ops.settings.textfile import read_text
 
     parser = configparser.ConfigParser()
     try:

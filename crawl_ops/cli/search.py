@@ -12,7 +12,7 @@ from crawl_ops.cli.exits import Terminated
 from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat
 from crawl_ops.cli.terminal import command, counted, out, say
 from crawl_ops.errors import InputError, StorageError
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
 
 app = Typer()
 

@@ -8,10 +8,10 @@ from typer import Argument, Option, Typer
 
 from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat
 from crawl_ops.cli.terminal import labelled, moment, out
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
 
 if TYPE_CHECKING:
-    from crawl_ops.steps.signatures import SignedPage
+    from crawl_ops.reports.signatures import SignedPage
 
 app = Typer()
 
@@ -25,9 +25,9 @@ def show(
 ) -> None:
     """Say what became of a URL, and why."""
     from crawl_ops.cli.rows import as_json
-    from crawl_ops.steps.explain import explain
-    from crawl_ops.steps.linkdb import inlinks
-    from crawl_ops.steps.signatures import pages_with, read_signature
+    from crawl_ops.crawldb.linkdb import inlinks
+    from crawl_ops.reports.explain import explain
+    from crawl_ops.reports.signatures import pages_with, read_signature
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:
@@ -65,6 +65,6 @@ def _print_signed(pages: "list[SignedPage]", form: ReportFormat) -> None:
 
 
 def _fields(row: Mapping[str, Any]) -> str:
-    from crawl_ops.steps.readable import readable
+    from crawl_ops.reports.readable import readable
 
     return labelled(readable(row, moment), indent="  ")

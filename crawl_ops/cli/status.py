@@ -12,9 +12,9 @@ app = Typer()
 def status(master: Master = DEFAULT_MASTER, form: ReportAs = ReportFormat.TEXT) -> None:
     """Print the crawl's totals, and the progress of its open batch."""
     from crawl_ops.cli.rows import as_json
-    from crawl_ops.cli.standing import Standing
+    from crawl_ops.cli.status_report import StatusReport
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:
-        standing = Standing.read(crawl)
-    out(as_json(standing.fields(), indent=2) if form is ReportFormat.JSON else standing.text(master))
+        report = StatusReport.read(crawl)
+    out(as_json(report.fields(), indent=2) if form is ReportFormat.JSON else report.text(master))

@@ -19,7 +19,7 @@ def stop(
 
     Returns at once. The next `run` or trigger resumes.
     """
-    from crawl_ops.steps.stop import request_stop
+    from crawl_ops.batches.stop import request_stop
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:

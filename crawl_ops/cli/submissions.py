@@ -21,7 +21,7 @@ def list_pending(master: Master = DEFAULT_MASTER, form: RowsAs = Format.TABLE) -
     import pyarrow as pa
 
     from crawl_ops.cli.rows import print_rows
-    from crawl_ops.steps.submissions import pending
+    from crawl_ops.operations.submissions import pending
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:
@@ -38,7 +38,7 @@ def list_pending(master: Master = DEFAULT_MASTER, form: RowsAs = Format.TABLE) -
 @commands.command()
 def approve(url: Url, master: Master = DEFAULT_MASTER) -> None:
     """Inject a proposed site. It stays on its own host and may not have a private address."""
-    from crawl_ops.steps import submissions
+    from crawl_ops.operations import submissions
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:
@@ -51,7 +51,7 @@ def approve(url: Url, master: Master = DEFAULT_MASTER) -> None:
 @commands.command()
 def reject(url: Url, master: Master = DEFAULT_MASTER) -> None:
     """Drop a proposed site."""
-    from crawl_ops.steps import submissions
+    from crawl_ops.operations import submissions
     from crawl_ops.storage.crawl import Crawl
 
     with Crawl.open(master) as crawl:

@@ -5,15 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 
 from crawl_ops.cli.terminal import at, command, counted, labelled, moment
-from crawl_ops.durations import format_duration
-from crawl_ops.fetching.outcomes import REDIRECTS, STORED, Outcome
-from crawl_ops.inert import for_terminal
-from crawl_ops.steps.overview import BlockedHost, Overview, overview
+from crawl_ops.escaping import for_terminal
+from crawl_ops.reports.overview import BlockedHost, Overview, overview
+from crawl_ops.settings.durations import DAY, format_duration
 from crawl_ops.steps.stats import BatchReport, Report, Totals, summed, totals_of
 from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.statuses import REDIRECTS, STORED, Outcome
 
 _TITLES, _LINES, _LONGEST_TITLE = 5, 10, 50
-_DAY = 86400
 
 
 def summary(crawl: Crawl, reports: Sequence[Report], ending: str, seconds: float, master: str, airflow: bool) -> str:
@@ -102,7 +101,7 @@ def _next_commands(
     wait = (totals.next_due or 0) - time.time()
     commands = [
         (totals.next_due and wait <= 0 and not (found.blocked or found.capped), "go on", run),
-        (wait > 0 and not worked, "fetch it sooner", (*run, "--adddays", str(math.ceil(wait / _DAY)))),
+        (wait > 0 and not worked, "fetch it sooner", (*run, "--adddays", str(math.ceil(wait / DAY)))),
         (totals.pages, "list the pages", ("sql", "SELECT url, title FROM pages LIMIT 20")),
         (errors, "list the errors", ("sql", "SELECT url, reason FROM crawldb WHERE reason IS NOT NULL")),
         (found.titles, "look up a URL", ("show", *(url for _, url in found.titles[:1]))),

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from crawl_ops.cli.options import DEFAULT_MASTER
-from crawl_ops.durations import format_duration
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
+from crawl_ops.settings.durations import format_duration
 
 
 def out(text: str = "", *, flush: bool = False) -> None:

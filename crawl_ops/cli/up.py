@@ -10,7 +10,7 @@ from crawl_ops.cli.options import DEFAULT_MASTER, Master
 from crawl_ops.cli.terminal import labelled, out, say
 
 if TYPE_CHECKING:
-    from crawl_ops.orchestration.embedded import Server
+    from crawl_ops.orchestration.embedded.server import Server
 
 app = Typer()
 
@@ -29,8 +29,8 @@ def up(master: Master = DEFAULT_MASTER) -> None:
 
 def start_airflow(master: str) -> "AbstractContextManager[Server]":
     """Start or join the embedded Airflow. If it starts, its trigger form offers this crawl."""
-    from crawl_ops.orchestration.embedded import airflow
-    from crawl_ops.storage.locations import open_filesystem
+    from crawl_ops.orchestration.embedded.server import airflow
+    from crawl_ops.storage.filesystems.locations import open_filesystem
 
     os.environ["JOBSTREAM_MASTERDIR"] = open_filesystem(master).location
     return airflow(say)

@@ -67,7 +67,7 @@ def set_(
     master: Master = DEFAULT_MASTER,
 ) -> None:
     """Change one URL's score, due time or metadata."""
-    from crawl_ops.sinks.webtable.editing import RowChange, set_row
+    from crawl_ops.operations.edit_record import RowChange, set_row
     from crawl_ops.storage.crawl import Crawl
 
     change = RowChange.parse(assignments)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from crawl_ops.demo.server import SITES, host_of_site
 from crawl_ops.errors import InputError
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import beside, open_filesystem
+from crawl_ops.storage.filesystems.locations import beside, open_filesystem
 
 _MARK = "jobstream demo"
 # The home pages fill one split. Their links make three more, which are merged as a second batch.

@@ -7,22 +7,23 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from crawl_ops.fetching import robots
+from crawl_ops.fetching.curl import Failure, Response, Transfers
 from crawl_ops.fetching.frontier import Frontier, admitted_redirect, named_sitemaps
 from crawl_ops.fetching.guard import Guard, refusal
-from crawl_ops.fetching.hosts import DAY, DEAD_AFTER, MAX_RETRY_AFTER, Host, Hosts, Origin
-from crawl_ops.fetching.jobs import Attempt, Chain, Found, Job, body_limit, parse_head
+from crawl_ops.fetching.hosts import DEAD_AFTER, MAX_RETRY_AFTER, Host, Hosts, Origin
+from crawl_ops.fetching.jobs import Attempt, Found, Job, RedirectChain, body_limit, parse_head
 from crawl_ops.fetching.names import addresses
-from crawl_ops.fetching.outcomes import OVERLOADED, REDIRECTS, Outcome, outcome_of
 from crawl_ops.fetching.queues import Queue, Queues
 from crawl_ops.fetching.redirects import cookie_header, keep_cookies, location
 from crawl_ops.fetching.retry_after import retry_after
-from crawl_ops.fetching.transfers import Failure, Response, Transfers
 from crawl_ops.parsing.codings import decode_body
+from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.host_state import Robots
+from crawl_ops.storage.statuses import OVERLOADED, REDIRECTS, Outcome, outcome_of
 from crawl_ops.urls.key import host_of, origin_of
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import Settings
+    from crawl_ops.settings.model import Settings
 
 _ROBOTS_REDIRECTS = 5
 _RETRY_PAUSE = 0.25
@@ -235,7 +236,9 @@ class Fetcher:
         trail = (*(job.chain.trail if job.chain else ()), job.url)
         cookies = keep_cookies(job.chain.cookies if job.chain else None, job.request_url, parse_head(response.head))
         passing = bool(job.chain and job.chain.passing_through)
-        chain = Chain(trail, sent, cookies, (*(job.chain.own if job.chain else ()), *([] if passing else [job])))
+        chain = RedirectChain(
+            trail, sent, cookies, (*(job.chain.own if job.chain else ()), *([] if passing else [job]))
+        )
         may_go_on = len(trail) <= self._limits.max_redirects
         # The same URL may answer differently with the cookie, or with the parameters that its key leaves out.
         if target == job.url and may_go_on and trail.count(target) < 3 and (cookies or sent != job.request_url):
@@ -260,7 +263,7 @@ class Fetcher:
             self._unsettled += 1
             self._hop(hop)
 
-    def _cookie_bounce(self, found: Found, chain: Chain) -> Job:
+    def _cookie_bounce(self, found: Found, chain: RedirectChain) -> Job:
         """A hop to a URL that is not this split's to fetch. Only one that the chain has been at is recorded."""
         if earlier := next((job for job in chain.own if job.url == found.url), None):
             return replace(earlier, tries=0)
@@ -282,7 +285,7 @@ class Fetcher:
         fields, text = parse_head(response.head), ""
         if outcome in REDIRECTS and len(trail) <= _ROBOTS_REDIRECTS and (sent := location(response.head, trail[-1])):
             cookies = keep_cookies(job.chain.cookies if job.chain else None, trail[-1], fields)
-            return self._hop(replace(job, chain=Chain(trail, sent, cookies), tries=0))
+            return self._hop(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
         if outcome is Outcome.FETCHED:
             decoded = decode_body(response.body, dict(fields).get("content-encoding", ""), robots.MAX_BYTES + 1)
             if decoded.incomplete and not response.over_limit:

@@ -10,13 +10,13 @@ from crawl_ops.fetching.jobs import Job
 from crawl_ops.fetching.names import queue_names
 from crawl_ops.fetching.queues import Queue
 from crawl_ops.fetching.robots import Rules
-from crawl_ops.secrets import expand
+from crawl_ops.settings.durations import DAY
+from crawl_ops.settings.secrets import expand
 from crawl_ops.storage.host_state import HostState
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import HostSettings, Settings
+    from crawl_ops.settings.model import HostSettings, Settings
 
-DAY = 86400.0
 MAX_RETRY_AFTER = 7 * DAY
 DEAD_AFTER = 4
 """Fetches in a row that give a host up before its URLs are gone. The blocks between them span two days."""

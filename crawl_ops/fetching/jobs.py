@@ -11,7 +11,7 @@ _SITEMAP_BYTES = 50 * 2**20
 
 
 @dataclass(slots=True)
-class Chain:
+class RedirectChain:
     """The redirects that have led to a job within this fetch."""
 
     trail: tuple[str, ...]
@@ -39,7 +39,7 @@ class Job:
     """A whole copy is stored, which a partial one must not replace."""
     tries: int = 0
     crashes: int = 0
-    chain: Chain | None = None
+    chain: RedirectChain | None = None
     robots_of: str | None = None
     """The origin whose robots.txt this job fetches."""
 

@@ -7,23 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from crawl_ops.cores import usable_cores
 from crawl_ops.errors import InputError
+from crawl_ops.fetching.curl import TransferOptions, Transfers
 from crawl_ops.fetching.fetcher import Fetcher
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.guard import Guard
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.jobs import Found, Job
 from crawl_ops.fetching.names import addresses, pinned_addresses
-from crawl_ops.fetching.pool import ParserPool
-from crawl_ops.fetching.transfers import TransferOptions, Transfers
-from crawl_ops.fetching.wire import ParserSetup
-from crawl_ops.garbage import rare_collections
-from crawl_ops.secrets import expand
+from crawl_ops.fetching.workers.messages import ParserSetup
+from crawl_ops.fetching.workers.pool import ParserPool
+from crawl_ops.processes import rare_collections, usable_cores
+from crawl_ops.settings.secrets import expand
 from crawl_ops.storage.host_state import HostState
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import Settings
+    from crawl_ops.settings.model import Settings
 
 _TICK = 0.25
 _NAP = 0.004
@@ -31,7 +30,7 @@ _LAST_SECONDS = 2.0
 _STARTS_AT_ONCE = 256
 
 
-class Keeper(Protocol):
+class Checkpoints(Protocol):
     """Saves a fetch's work without making the loop wait."""
 
     stop_now: bool
@@ -53,7 +52,7 @@ class FetchLoop:
         setup: ParserSetup,
         hosts: Hosts,
         frontier: Frontier,
-        keeper: Keeper,
+        checkpoints: Checkpoints,
         names: Iterable[str],
     ) -> None:
         """`names`: the hosts that it expects to contact."""
@@ -69,7 +68,7 @@ class FetchLoop:
         )
         self._checkpoint_every = fetch.checkpoint
         self._hosts = hosts
-        self._keeper = keeper
+        self._checkpoints = checkpoints
         self._selector = selectors.DefaultSelector()
         self._transfers = Transfers(options, self._selector)
         self._pool = ParserPool(setup, settings.parse.processes or usable_cores(), self._selector)
@@ -77,7 +76,7 @@ class FetchLoop:
         proxied = addresses(names, pinned) if proxy else None
         self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transfers, self._pool.submit, proxied=proxied)
         self._pool.on_links, self._pool.on_lost = self.fetcher.follow, self.fetcher.add
-        self._pool.on_chunk = keeper.save_chunk
+        self._pool.on_chunk = checkpoints.save_chunk
         self._next_tick = 0.0
         self._next_checkpoint = time.monotonic() + fetch.checkpoint
 
@@ -94,13 +93,19 @@ class FetchLoop:
                 self._fetch(deadline)
                 self._drain()
                 # A parser that died just now has put its pages back in the queues.
-                if self._keeper.stop_now or self.fetcher.queues.next_time() >= deadline or time.monotonic() >= deadline:
+                if (
+                    self._checkpoints.stop_now
+                    or self.fetcher.queues.next_time() >= deadline
+                    or time.monotonic() >= deadline
+                ):
                     break
             done = self.fetcher.queues.next_time() == float("inf") and not len(self._transfers)
             self._transfers.close()
-            self.fetcher.finish(aborted=self._keeper.stop_now)
+            self.fetcher.finish(aborted=self._checkpoints.stop_now)
             self._drain()
-            self._keeper.report(self.fetcher.tally, 0 if done or self._keeper.stop_now else self.fetcher.queued())
+            self._checkpoints.report(
+                self.fetcher.tally, 0 if done or self._checkpoints.stop_now else self.fetcher.queued()
+            )
             return done
         except BaseException as error:
             if not isinstance(error, Exception):  # Told to end: a few seconds are left to save the open chunks.
@@ -115,9 +120,9 @@ class FetchLoop:
 
     def _fetch(self, deadline: float) -> None:
         fetcher, transfers, pool, queues = self.fetcher, self._transfers, self._pool, self.fetcher.queues
-        while not self._keeper.stop_now:
+        while not self._checkpoints.stop_now:
             now = time.monotonic()
-            may_start = now < deadline and self._keeper.may_request() and not pool.is_full
+            may_start = now < deadline and self._checkpoints.may_request() and not pool.is_full
             for _ in range(_STARTS_AT_ONCE if may_start else 0):
                 if len(transfers) >= transfers.capacity or (queue := queues.take(now)) is None:
                     break
@@ -131,7 +136,7 @@ class FetchLoop:
             for (job, origin), response in transfers.finished():
                 fetcher.completed(job, origin, response)
             if self._hosts.urgent:
-                self._keeper.save_hosts(self._hosts.take_changes())
+                self._checkpoints.save_hosts(self._hosts.take_changes())
 
     def _drain(self, deadline: float = float("inf")) -> None:
         """Publish all that the parsers hold."""
@@ -150,7 +155,7 @@ class FetchLoop:
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + min(_TICK, self._checkpoint_every)
             self._pool.replace_hung()
-            self._keeper.report(self.fetcher.tally, self.fetcher.queued())
+            self._checkpoints.report(self.fetcher.tally, self.fetcher.queued())
             if now >= self._next_checkpoint:
                 self._next_checkpoint = now + self._checkpoint_every
                 self._save_hosts()
@@ -158,4 +163,4 @@ class FetchLoop:
 
     def _save_hosts(self) -> None:
         if states := self._hosts.take_changes():
-            self._keeper.save_hosts(states)
+            self._checkpoints.save_hosts(states)

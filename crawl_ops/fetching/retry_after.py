@@ -4,9 +4,11 @@ import re
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+from crawl_ops.settings.durations import DAY
+
 _SECONDS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 # The header has no upper bound; this one only keeps the number usable in a timestamp.
-_LONGEST = 10 * 365 * 86400.0
+_LONGEST = 10 * 365 * DAY
 
 
 def retry_after(value: str | None, now: float) -> float | None:

@@ -9,9 +9,9 @@ from lxml import etree
 
 from crawl_ops.errors import InputError
 from crawl_ops.nutch.properties import Properties
-from crawl_ops.settings import Settings, with_overrides
+from crawl_ops.settings.model import Settings, with_overrides
+from crawl_ops.settings.textfile import read_text
 from crawl_ops.urls.filters import check_rewrite, check_rule
-from crawl_ops.urls.textfile import read_text
 
 SITE, FILTER, NORMALISER = "nutch-site.xml", "regex-urlfilter.txt", "regex-normalize.xml"
 _DECLARATION = re.compile(r"\A(\s*)<\?xml\s.*?\?>", re.DOTALL)

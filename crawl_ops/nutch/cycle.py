@@ -2,27 +2,35 @@
 
 from collections import Counter
 
+from crawl_ops.batches.batch import open_batch
+from crawl_ops.batches.chain import Chain
+from crawl_ops.batches.reservations import open_reservations
+from crawl_ops.batches.split import unfinished_split
+from crawl_ops.batches.stop import drop_stale_request
+from crawl_ops.crawldb.seeds import LAST_OF_EACH, SEED_RECORDS
 from crawl_ops.errors import InputError
 from crawl_ops.nutch.arguments import Call
 from crawl_ops.nutch.commands import NOTHING_DUE
 from crawl_ops.nutch.environment import Adjusted, environment
 from crawl_ops.nutch.paths import check_part, crawl_at, crawl_of_segment, existing, segment_name, segment_names
 from crawl_ops.nutch.properties import grouping, number, truth
-from crawl_ops.steps.abandon import abandon
-from crawl_ops.steps.batches import open_batch, unfinished_split
-from crawl_ops.steps.by_hand import MARK_SECONDS, Order, apply_loose, fetch_segment, free_segment, generate_segments
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.loose import unapplied_marks
+from crawl_ops.operations.by_hand import (
+    RESERVED_SECONDS,
+    Order,
+    apply_loose,
+    fetch_segment,
+    free_segment,
+    generate_segments,
+)
+from crawl_ops.operations.seeding import inject_seeds
+from crawl_ops.seeds.reading import read_seeds
 from crawl_ops.steps.merge import read_updates
-from crawl_ops.steps.seeding import inject_seeds
-from crawl_ops.steps.seeds import LAST_OF_EACH, SEED_RECORDS
+from crawl_ops.steps.runner import abandon
 from crawl_ops.steps.stats import totals
-from crawl_ops.steps.stop import drop_stale_request
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, stored
+from crawl_ops.storage.database import database, downloaded_sql
 from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.urls.seeds import read_seeds
 
 _FRESH = {
     "key": "key",
@@ -83,7 +91,7 @@ def generate(call: Call) -> int:
         parts_by=given.properties.get("partition.url.mode", grouping),
         adddays=call.number("-adddays", 36500) or 0,
         filters="-noFilter" not in call,
-        mark_seconds=given.properties.get("crawl.gen.delay", number, MARK_SECONDS * 1000) / 1000,
+        reserved_seconds=given.properties.get("crawl.gen.delay", number, RESERVED_SECONDS * 1000) / 1000,
     )
     with Adjusted(crawl_at(call.words[0]), given.overrides) as crawl:
         check_part(crawl, call.words[1], "segments")
@@ -121,15 +129,14 @@ def fetch(call: Call) -> None:
         outcomes: dict[str, int] = {}
         if (segment := folder.sealed()) and segment.fetches:
             with database(crawl) as db:
-                query = (
-                    f"SELECT outcome, count(*) FROM {stored(crawl, [segment.fetches])} GROUP BY 1 ORDER BY 2 DESC, 1"
-                )
+                rows = downloaded_sql(crawl, [segment.fetches])
+                query = f"SELECT outcome, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"
                 outcomes = dict(db.execute(query).fetchall())
         call.out(f"Fetcher: {name}: {attempts} attempts{_listed(outcomes)}")
 
 
 def parse(call: Call) -> None:
-    from crawl_ops.steps.reparse import reparse, reparse_segment
+    from crawl_ops.operations.reparse import reparse, reparse_segment
 
     with Adjusted(crawl_of_segment(call.words[0]), environment(call).overrides) as crawl:
         name = segment_name(crawl, call.words[0])
@@ -192,7 +199,7 @@ def _report(call: Call, crawl: Crawl, made: dict[str, int]) -> int:
     if made:
         return 0
     call.out("Generator: 0 records selected for fetching, exiting ...")
-    if waiting := [mark.segment for mark in unapplied_marks(crawl, crawl.current()) if mark.holds]:
+    if waiting := [mark.segment for mark in open_reservations(crawl, crawl.current()) if mark.holds]:
         call.say(
             f"The URLs of {', '.join(waiting[:5])} are not handed out until updatedb, or until their mark expires."
         )

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from crawl_ops.inert import for_spreadsheet, for_terminal
-from crawl_ops.nutch.java import date_text, float_text
+from crawl_ops.escaping import for_spreadsheet, for_terminal
+from crawl_ops.importing.java_formats import date_text, float_text
+from crawl_ops.importing.nutch_dumps import AS_GONE, DB_CODES
+from crawl_ops.settings.durations import DAY
 
-DAY = 86400
-_DB = ("unfetched", "fetched", "gone", "redir_temp", "redir_perm", "notmodified", "duplicate", "orphan", "parse_failed")
 _FETCH = ("success", "retry", "redir_temp", "redir_perm", "gone", "notmodified")
-DB_CODES = {f"db_{name}": code for code, name in enumerate(_DB, 1)}
 CODES = {**DB_CODES, "signature": 65, **{f"fetch_{name}": code for code, name in enumerate(_FETCH, 33)}}
-AS_GONE = ("db_orphan", "db_parse_failed")
-"""Statuses that only Nutch has. They are imported as `gone`, with their name as the reason."""
 
 STATUS_NAME = f"CASE WHEN reason IN {AS_GONE} THEN reason ELSE 'db_' || status END"
 COLUMNS = f"""url, {STATUS_NAME} AS status, next_fetch AS fetch_time, modified, retries,

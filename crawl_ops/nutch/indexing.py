@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.linkdb import inlinks, update_linkdb
 from crawl_ops.errors import InputError
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
 from crawl_ops.nutch.arguments import Call
 from crawl_ops.nutch.environment import Adjusted, environment
 from crawl_ops.nutch.paths import check_part, crawl_at, existing, segment_names, write_output
 from crawl_ops.nutch.readdb import PART, url_filter
-from crawl_ops.steps.dedup import deduplicate
-from crawl_ops.steps.linkdb import inlinks, update_linkdb
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, stored
+from crawl_ops.storage.database import database, downloaded_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.urls.normalise import normalise
 
@@ -88,7 +88,9 @@ def _note_unapplied(call: Call, crawl: Crawl, paths: Sequence[str]) -> None:
 def _links(crawl: Crawl, master: Manifest) -> Iterator[tuple[str, str, str]]:
     with database(crawl) as db:
         for region in master.regions("linkdb"):
-            result = db.execute(f"SELECT target, source, anchor FROM {stored(crawl, [region.file])} ORDER BY key")
+            result = db.execute(
+                f"SELECT target, source, anchor FROM {downloaded_sql(crawl, [region.file])} ORDER BY key"
+            )
             while rows := result.fetchmany(_BATCH_ROWS):
                 yield from rows
             crawl.trim_cache()

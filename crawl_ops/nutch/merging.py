@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from crawl_ops.crawldb.sites import limits_of
 from crawl_ops.errors import InputError
+from crawl_ops.importing.crawls import merge_crawls
 from crawl_ops.nutch.arguments import Call
 from crawl_ops.nutch.environment import environment
 from crawl_ops.nutch.paths import (
@@ -15,13 +17,11 @@ from crawl_ops.nutch.paths import (
     new_folder,
     segment_names,
 )
-from crawl_ops.settings import Settings, with_overrides
-from crawl_ops.steps.compact import compact
-from crawl_ops.steps.mergedb import merge_crawls
-from crawl_ops.steps.sites import limits_of
+from crawl_ops.settings.model import Settings, with_overrides
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.filesystem import FileSystem
+from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.manifest import Segment
+from crawl_ops.upkeep.compact import compact
 from crawl_ops.urls.refusal import Refusal
 
 

@@ -4,12 +4,12 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from crawl_ops.batches.split import unfinished_split
 from crawl_ops.errors import InputError
 from crawl_ops.nutch.arguments import Call
-from crawl_ops.steps.batches import unfinished_split
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.filesystem import FileSystem
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
+from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.segments import SegmentFolder
 
 OWNER = ".crawl"

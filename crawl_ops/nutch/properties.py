@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawl_ops.errors import InputError
-from crawl_ops.settings import Settings, with_overrides
+from crawl_ops.settings.durations import DAY
+from crawl_ops.settings.model import Settings, with_overrides
 from crawl_ops.urls.patterns import compile_pattern
 
-_LONGEST, _LARGEST_BODY = 3650 * 86400, 2**29
+_LONGEST, _LARGEST_BODY = 3650 * DAY, 2**29
 
 
 def number(text: str) -> float:

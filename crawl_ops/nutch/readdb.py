@@ -7,14 +7,16 @@ from itertools import chain
 import duckdb
 
 from crawl_ops.errors import InputError
+from crawl_ops.importing.java_formats import double_text, float_text
+from crawl_ops.importing.nutch_dumps import DB_CODES
 from crawl_ops.nutch.arguments import Call
-from crawl_ops.nutch.datum import COLUMNS, CSV_HEADER, DAY, DB_CODES, STATUS_NAME, Datum
+from crawl_ops.nutch.datum import COLUMNS, CSV_HEADER, STATUS_NAME, Datum
 from crawl_ops.nutch.environment import environment
 from crawl_ops.nutch.expressions import expression_sql, unsupported
-from crawl_ops.nutch.java import double_text, float_text
 from crawl_ops.nutch.paths import crawl_at, existing, write_output
+from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, Params, database, literal, one, stored
+from crawl_ops.storage.database import Database, Params, database, downloaded_sql, literal, one
 from crawl_ops.storage.regions import overlapping, table_sql
 from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.urls.key import key_of
@@ -70,7 +72,7 @@ def _url(call: Call, crawl: Crawl, db: Database) -> None:
     url = normalise(call.flags["-url"])
     key = key_of(url) if url else ""
     files = [region.file for region in overlapping(crawl.current(), "crawldb", key, key)]
-    found = list(datums(db, f"{stored(crawl, files, CRAWLDB)} WHERE key = $key", {"key": key}))
+    found = list(datums(db, f"{downloaded_sql(crawl, files, CRAWLDB)} WHERE key = $key", {"key": key}))
     call.out(f"URL: {call.flags['-url']}\n{found[0].block() if found else 'not found'}")
 
 

@@ -11,7 +11,7 @@ from airflow.sdk.definitions.callback import AsyncCallback
 from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 
 from crawl_ops.orchestration.channels import Alert, Event, send
-from crawl_ops.orchestration.home import Home
+from crawl_ops.orchestration.embedded.home import Home
 from crawl_ops.orchestration.links import ERROR_KEY, KILLED
 from crawl_ops.orchestration.spec import DagSpec
 

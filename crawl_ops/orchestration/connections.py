@@ -13,21 +13,20 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from crawl_ops.errors import InputError
-from crawl_ops.storage.filesystem import FileSystem
-from crawl_ops.storage.locations import RemoteLocation
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, PassingError
+from crawl_ops.storage.filesystems.protocol import FileSystem, RemoteLocation
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, TransientError
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection
 
-    from crawl_ops.storage.namenode import Endpoint
+    from crawl_ops.storage.filesystems.namenode import Endpoint
 
 
 def open_connection(location: RemoteLocation) -> FileSystem:
     with _airflow_as_a_library():
         connection = _find(location.authority)
         if connection.conn_type in ("webhdfs", "hdfs"):
-            from crawl_ops.storage.webhdfs import WebHdfsFileSystem
+            from crawl_ops.storage.filesystems.webhdfs import WebHdfsFileSystem
 
             return WebHdfsFileSystem(location, _namenode_finder(connection))
         if connection.conn_type == "aws":
@@ -62,7 +61,7 @@ def _namenode_finder(connection: "Connection") -> Callable[[], "Endpoint"]:
             "Install it with `pip install apache-airflow-providers-apache-hdfs`."
         ) from error
 
-    from crawl_ops.storage.namenode import Endpoint
+    from crawl_ops.storage.filesystems.namenode import Endpoint
 
     if not connection.host or not connection.port:
         raise InputError(f'The Connection "{connection.conn_id}" lacks a host or a port. Give both, such as HOST:9870.')
@@ -88,9 +87,9 @@ def _namenode_finder(connection: "Connection") -> Callable[[], "Endpoint"]:
         try:
             client = Hook(connection.conn_id).get_conn()
         except AirflowWebHDFSHookException:
-            raise PassingError(f"no NameNode at {connection.host} is active and lets this user in") from None
+            raise TransientError(f"no NameNode at {connection.host} is active and lets this user in") from None
         except socket.gaierror as error:
-            raise PassingError(f"{connection.host}: {error.strerror}") from None
+            raise TransientError(f"{connection.host}: {error.strerror}") from None
         session = client._session
         identity, session.params = dict(session.params), {}  # A DataNode's URL names the user already.
         return Endpoint(client.url, session, identity)
@@ -99,7 +98,7 @@ def _namenode_finder(connection: "Connection") -> Callable[[], "Endpoint"]:
 
 
 def _on_s3(location: RemoteLocation, connection: "Connection") -> FileSystem:
-    from crawl_ops.storage.s3 import S3Access, S3FileSystem
+    from crawl_ops.storage.filesystems.s3 import S3Access, S3FileSystem
 
     bucket, _, prefix = location.path.partition("/")
     if not bucket:

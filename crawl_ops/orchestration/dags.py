@@ -13,8 +13,6 @@ from croniter import croniter
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from crawl_ops import bundled
-from crawl_ops.crawlfile import read_crawl_file
-from crawl_ops.durations import parse_duration
 from crawl_ops.errors import InputError, JobStreamError
 from crawl_ops.orchestration import sync_dags
 from crawl_ops.orchestration.spec import (
@@ -25,7 +23,9 @@ from crawl_ops.orchestration.spec import (
     check_name,
     dag_id_of,
 )
-from crawl_ops.settings import Settings, validate
+from crawl_ops.settings.crawlfile import read_crawl_file
+from crawl_ops.settings.durations import parse_duration
+from crawl_ops.settings.model import Settings, validate
 
 
 class _Options(BaseModel):

@@ -38,7 +38,7 @@ def form(spec: DagSpec) -> dict[str, Any]:
 
 def overrides_of(answers: Mapping[str, Any]) -> dict[str, str]:
     """The right to trigger a DAG is not the right to run code on its workers, or to read their secrets."""
-    from crawl_ops.settings import parse_overrides
+    from crawl_ops.settings.model import parse_overrides
 
     lines = [line.strip() for line in answers.get("overrides") or () if line.strip()]
     overrides = dict(parse_overrides(lines))

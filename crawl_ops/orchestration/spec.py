@@ -11,7 +11,7 @@ from crawl_ops.errors import InputError
 from crawl_ops.orchestration.links import DAG_ID
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import Settings
+    from crawl_ops.settings.model import Settings
 
 GRAPH_MODULE = "crawl_ops.orchestration.graph"  # the name under which dags/jobstream.py is imported for its graph
 ALERT_CONNECTIONS = ("jobstream_email", "jobstream_webhook", "jobstream_slack")

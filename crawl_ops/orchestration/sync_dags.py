@@ -11,11 +11,11 @@ from urllib.parse import quote, urlencode
 from airflow.sdk import DAG, Connection, task
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from crawl_ops.crawlfile import read_crawl_file
 from crawl_ops.errors import InputError
 from crawl_ops.orchestration.assets import chain_ends_of, commits_of
 from crawl_ops.orchestration.spec import check_name, dag_id_of
-from crawl_ops.secrets import use_connections
+from crawl_ops.settings.crawlfile import read_crawl_file
+from crawl_ops.settings.secrets import use_connections
 
 log = logging.getLogger(__name__)
 

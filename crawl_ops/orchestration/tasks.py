@@ -20,15 +20,15 @@ from airflow.sdk.exceptions import (
 )
 from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
-from crawl_ops.durations import parse_duration
 from crawl_ops.errors import DamageError, InputError, JobStreamError
-from crawl_ops.orchestration import alerts, assets, form, turns
+from crawl_ops.orchestration import alerts, assets, fetch_order, form
 from crawl_ops.orchestration.links import ERROR_KEY, Link
 from crawl_ops.orchestration.spec import DagSpec, check_location
-from crawl_ops.secrets import use_connections
+from crawl_ops.settings.durations import parse_duration
+from crawl_ops.settings.secrets import use_connections
 
 if TYPE_CHECKING:
-    from crawl_ops.steps.chain import Chain
+    from crawl_ops.batches.chain import Chain
     from crawl_ops.steps.more import Decision
     from crawl_ops.steps.stats import Report
     from crawl_ops.storage.crawl import Crawl
@@ -91,7 +91,7 @@ class Run:
 
     def begin(self) -> "Chain | None":
         """The chain of this run, started if need be. None if a scheduled run gives way to a chain under way."""
-        from crawl_ops.steps.chain import Chain
+        from crawl_ops.batches.chain import Chain
 
         if link := self._given_link:
             if self._spec.masterdir and link.chain.get("stop_file"):
@@ -131,14 +131,14 @@ class Run:
 
     @property
     def chain(self) -> "Chain":
-        from crawl_ops.steps.chain import Chain
+        from crawl_ops.batches.chain import Chain
 
         assert self._link
         return Chain.from_json(dict(self._link.chain))
 
     def await_turn(self) -> None:
         parallel = self.crawl.current().settings.plan.parallel
-        turns.await_turn(self._ti, parallel, self._context["task_reschedule_count"])
+        fetch_order.await_turn(self._ti, parallel, self._context["task_reschedule_count"])
 
     def announce_commit(self, version: int | None) -> None:
         if version is None:
@@ -184,7 +184,7 @@ class Run:
         return True
 
     def _was_planned(self) -> bool:
-        from crawl_ops.steps.chain import was_planned
+        from crawl_ops.batches.chain import was_planned
 
         try:
             return was_planned(self.crawl, self.key)
@@ -192,7 +192,7 @@ class Run:
             return False
 
     def _prepare(self) -> None:
-        from crawl_ops.steps.seeding import prepare
+        from crawl_ops.operations.seeding import prepare
 
         overrides = form.overrides_of(self._answers)
         urls, others = form.seeds_of(self._answers)
@@ -208,7 +208,7 @@ class Run:
         log.info("Seeds: %d new, %d known, %d bad.", prepared.added, prepared.known, prepared.bad + len(others))
 
     def _new_chain(self, refresh: bool) -> "Chain":
-        from crawl_ops.steps.chain import Chain
+        from crawl_ops.batches.chain import Chain
 
         time_limit = self._answers.get("time_limit")
         return Chain.begin(

@@ -11,7 +11,7 @@ from crawl_ops.parsing import charsets
 from crawl_ops.parsing.dates import parse_date
 from crawl_ops.parsing.links import Links
 from crawl_ops.parsing.record import Parsed
-from crawl_ops.parsing.sniff import DOCX, OPEN_DOCUMENT, PPTX, XLSX
+from crawl_ops.parsing.sniff import XLSX, office_type
 from crawl_ops.parsing.source import Source
 from crawl_ops.parsing.text import MAX_TEXT, language_tag, tidy_field, tidy_lines
 from crawl_ops.parsing.xml import XmlReader, attribute, local, readable
@@ -19,7 +19,6 @@ from crawl_ops.parsing.xml import XmlReader, attribute, local, readable
 MAX_UNPACKED = 64 * 1024 * 1024
 MAX_CELLS = 2_000_000
 _MAX_EMBEDDING = 4
-_FOLDERS = {"word/": DOCX, "xl/": XLSX, "ppt/": PPTX}
 # In reading order: the body, then what surrounds it.
 _TEXT_PARTS = re.compile(
     r"(word/document\d*|ppt/slides/slide\d+|content)\.xml"
@@ -30,19 +29,6 @@ _ROW_END = "\x1e"
 _LINE_ENDS = frozenset({"p", "h", "br", "cr", "line-break"})
 _SPACES = frozenset({"tab", "s"})
 _XLINK = "{http://www.w3.org/1999/xlink}href"
-
-
-def office_type(body: bytes) -> str | None:
-    """The media type of a zip archive that is an office document."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(body)) as archive:
-            names = archive.namelist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError):
-        return None
-    if "[Content_Types].xml" in names:
-        return next((kind for folder, kind in _FOLDERS.items() if any(n.startswith(folder) for n in names)), None)
-    # OpenDocument stores its type uncompressed, as the first member.
-    return next((kind for kind in OPEN_DOCUMENT if b"mimetype" + kind.encode() in body[:128]), None)
 
 
 def parse_office(source: Source) -> Parsed:

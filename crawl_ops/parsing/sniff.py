@@ -1,6 +1,8 @@
 """The media type of a body. Its content overrules its label wherever the content is unmistakable."""
 
+import io
 import re
+import zipfile
 from functools import lru_cache
 
 from crawl_ops.parsing import charsets
@@ -21,6 +23,7 @@ PPTX = "application/vnd.openxmlformats-officedocument.presentationml.presentatio
 OPEN_DOCUMENT = tuple(f"application/vnd.oasis.opendocument.{kind}" for kind in ("text", "spreadsheet", "presentation"))
 OFFICE = (DOCX, XLSX, PPTX, *OPEN_DOCUMENT)
 
+_FOLDERS = {"word/": DOCX, "xl/": XLSX, "ppt/": PPTX}
 _OLE = "application/x-ole-storage"
 _MAGIC = {
     b"%PDF-": PDF,
@@ -85,8 +88,6 @@ def sniff(body: bytes, declared: str, label: str | None) -> tuple[str, str]:
     if body.startswith(ANY_MAGIC):
         found = next(media_type for magic, media_type in _MAGIC.items() if body.startswith(magic))
         if found == ZIP:
-            from crawl_ops.parsing.office import office_type
-
             found = office_type(body) or ZIP
         vague = found in (ZIP, _OLE) and declared not in _UNKNOWN | _TEXTUAL
         return declared if vague else found, ""
@@ -116,3 +117,16 @@ def sniff(body: bytes, declared: str, label: str | None) -> tuple[str, str]:
 def text_head(body: bytes, label: str | None) -> str:
     head = body[:_HEAD_BYTES]
     return charsets.decode(head, charsets.marked_encoding(head, label) or "windows-1252")
+
+
+def office_type(body: bytes) -> str | None:
+    """The media type of a zip archive that is an office document."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(body)) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError):
+        return None
+    if "[Content_Types].xml" in names:
+        return next((kind for folder, kind in _FOLDERS.items() if any(n.startswith(folder) for n in names)), None)
+    # OpenDocument stores its type uncompressed, as the first member.
+    return next((kind for kind in OPEN_DOCUMENT if b"mimetype" + kind.encode() in body[:128]), None)

@@ -3,7 +3,7 @@
 from crawl_ops.plugins.loading import load
 from crawl_ops.plugins.parsers import load_parsers
 from crawl_ops.plugins.rows import RowPlugins
-from crawl_ops.settings import PluginSettings
+from crawl_ops.settings.model import PluginSettings
 
 
 def check_plugins(plugins: PluginSettings) -> None:

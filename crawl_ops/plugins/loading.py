@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from crawl_ops.errors import InputError
-from crawl_ops.setting_types import check_plugin_name
+from crawl_ops.settings.value_types import check_plugin_name
 
 GROUP = "jobstream.plugins"
 FAILURES = (Exception, SystemExit)

@@ -19,7 +19,7 @@ _MAX_FIELD = 2**20
 
 
 @dataclass
-class Written:
+class PluginOutput:
     fields: dict[str, str]
     failures: dict[str, str] = field(default_factory=dict)
     """What went wrong, by plugin."""
@@ -38,9 +38,9 @@ class RowPlugins:
         self._plugins = [_load(name) for name in names]
         self.reads = tuple(dict.fromkeys(column for plugin in self._plugins for column in plugin.reads))
 
-    def run(self, row: Mapping[str, Any]) -> Written:
+    def run(self, row: Mapping[str, Any]) -> PluginOutput:
         """The page's fields once each plugin has replaced its own. A plugin sees what those before it wrote."""
-        written = Written(dict(row.get("fields") or ()))
+        written = PluginOutput(dict(row.get("fields") or ()))
         values = {column: _as_given(column, row.get(column)) for column in self.reads}
         for plugin in self._plugins:
             values["fields"] = dict(written.fields)

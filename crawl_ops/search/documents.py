@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawl_ops.steps.linkdb import INBOUND, link_state, update_linkdb
+from crawl_ops.crawldb.linkdb import INBOUND, link_state, update_linkdb
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, stored
+from crawl_ops.storage.database import Database, database, downloaded_sql
 from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
@@ -48,7 +48,7 @@ class DocumentChanges:
         """The new and changed documents, in the schema `DOCUMENT`."""
         if self._is_empty():
             return
-        inbound = stored(self.crawl, (region.file for region in self.master.regions("inbound")), INBOUND)
+        inbound = downloaded_sql(self.crawl, (region.file for region in self.master.regions("inbound")), INBOUND)
         changed = f"version > {self.since.version} OR key IN (SELECT key FROM {self._changed()})" if self.since else ""
         with database(self.crawl) as db:
             db.execute(f"""

@@ -16,7 +16,7 @@ from crawl_ops.errors import MissingFileError
 from crawl_ops.search.schema import FORMAT, digest
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.feed import Cursor
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import tantivy
 
-from crawl_ops.cores import usable_cores
+from crawl_ops.crawldb.linkdb import update_linkdb
 from crawl_ops.errors import StorageError
+from crawl_ops.processes import usable_cores
 from crawl_ops.search.documents import DocumentChanges, document_changes
 from crawl_ops.search.folder import IndexFolder, IndexState, Layout
 from crawl_ops.search.schema import FORMAT, digest, register_analyzers, schema, shard_of, to_document
-from crawl_ops.steps.linkdb import update_linkdb
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.feed import why_start_over
 from crawl_ops.storage.manifest import Manifest

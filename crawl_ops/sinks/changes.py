@@ -13,9 +13,10 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, parquet
 from crawl_ops.storage.feed import Cursor, changes_sql
 from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.queries import query
 from crawl_ops.storage.regions import table_sql
 from crawl_ops.storage.schemas import CHUNK
-from crawl_ops.storage.views import PAGE_COLUMNS, query
+from crawl_ops.storage.views import PAGE_COLUMNS
 
 _DERIVED = {"change": pa.string(), "removed": pa.bool_(), "text_hash": pa.string(), "duplicate": pa.bool_()}
 _TYPES = {**{name: CHUNK.field(name).type for name in (*PAGE_COLUMNS, "links")}, **_DERIVED}

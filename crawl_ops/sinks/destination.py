@@ -9,7 +9,7 @@ from typing import IO
 
 from crawl_ops.errors import InputError
 from crawl_ops.storage.crawl import CURRENT, Crawl
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 
 
 def open_destination(crawl: Crawl, name: str) -> AbstractContextManager[IO[bytes]]:

@@ -25,15 +25,15 @@ _GROUP_BYTES = 32 * 2**20
 _LINE_ENDS = {char.encode(): f"\\u{ord(char):04x}".encode() for char in "\x85\u2028\u2029"}
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     WARC = "warc"
     JSONL = "jsonl"
     PARQUET = "parquet"
 
 
 @dataclass(frozen=True)
-class Request:
-    format: Format
+class ExportOptions:
+    format: ExportFormat
     compress: bool = False
     where: str | None = None
     columns: Sequence[str] | None = None
@@ -51,39 +51,39 @@ class Exported:
     """Why the cursor that was given could not be used, so that every page was written."""
 
 
-def export(crawl: Crawl, stream: IO[bytes], request: Request) -> Exported:
-    master, columns = crawl.current(), _columns(request)
-    start_over = why_start_over(crawl, master, request.since) if request.since else None
+def export(crawl: Crawl, stream: IO[bytes], options: ExportOptions) -> Exported:
+    master, columns = crawl.current(), _columns(options)
+    start_over = why_start_over(crawl, master, options.since) if options.since else None
     result = Exported(Counter(), Cursor.at(master), start_over)
-    changes = page_changes(crawl, master, request.since, list(dict.fromkeys(["change", *columns])), request.where)
+    changes = page_changes(crawl, master, options.since, list(dict.fromkeys(["change", *columns])), options.where)
 
     def tables() -> Iterator[pa.Table]:
-        if start_over and request.format is not Format.WARC:
+        if start_over and options.format is not ExportFormat.WARC:
             # In the data itself, where a program that reads only the file cannot miss it.
             yield pa.Table.from_pylist([{"change": "reset"}], change_schema(columns))
         for rows in changes:
             result.counts.update(rows["change"].to_pylist())
             yield rows.select(columns)
 
-    match request.format:
-        case Format.WARC:
-            _write_warc(stream, tables(), _warc_info(master, result), request.compress)
-        case Format.JSONL:
-            _write_jsonl(stream, tables(), request.compress)
-        case Format.PARQUET:
+    match options.format:
+        case ExportFormat.WARC:
+            _write_warc(stream, tables(), _warc_info(master, result), options.compress)
+        case ExportFormat.JSONL:
+            _write_jsonl(stream, tables(), options.compress)
+        case ExportFormat.PARQUET:
             _write_parquet(stream, tables(), change_schema(columns).with_metadata({"cursor": str(result.cursor)}))
     return result
 
 
-def _columns(request: Request) -> list[str]:
-    if request.format is Format.WARC:
-        if request.columns:
+def _columns(options: ExportOptions) -> list[str]:
+    if options.format is ExportFormat.WARC:
+        if options.columns:
             raise InputError("A WARC holds whole responses. Leave --columns out, or choose jsonl or parquet.")
         return ["change", *warc.COLUMNS]
-    if request.format is Format.PARQUET and request.compress:
+    if options.format is ExportFormat.PARQUET and options.compress:
         raise InputError("Parquet is compressed already. Leave .gz off its name.")
-    chosen = request.columns or (PAGE if request.format is Format.PARQUET else PAGE_TEXT)
-    return list(dict.fromkeys(["change", "url", *chosen] if request.changes else chosen))
+    chosen = options.columns or (PAGE if options.format is ExportFormat.PARQUET else PAGE_TEXT)
+    return list(dict.fromkeys(["change", "url", *chosen] if options.changes else chosen))
 
 
 def _warc_info(master: Manifest, result: Exported) -> dict[str, str | None]:

@@ -19,7 +19,7 @@ from crawl_ops.storage.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-Source = Callable[[Crawl, Manifest, Cursor | None], Iterable[pa.Table]]
+RowSource = Callable[[Crawl, Manifest, Cursor | None], Iterable[pa.Table]]
 """What changed from a usable cursor to the master, or everything for None: a key at most once, with `key`, `url`
 and the flag `removed`. `page_changes` is one."""
 
@@ -45,7 +45,7 @@ class _Position:
 def feed_sink(
     crawl: Crawl,
     sink: Sink,
-    source: Source = page_changes,
+    source: RowSource = page_changes,
     *,
     rebuild: bool = False,
     begin: Begin = lambda crawl, cursor: (crawl.current(), cursor),

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from crawl_ops.errors import StorageError
-from crawl_ops.inert import for_terminal
+from crawl_ops.escaping import for_terminal
 from crawl_ops.search.documents import DocumentChanges, document_changes
 from crawl_ops.sinks.sink import feed_sink
 from crawl_ops.sinks.solr_core import BadRequestError, SolrCore

@@ -9,7 +9,7 @@ import msgspec
 import requests
 
 from crawl_ops.errors import InputError, StorageError
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, PassingError, RefusedError, retried, root_cause
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, RefusedError, TransientError, retried, root_cause
 
 USER, PASSWORD, TOKEN = "JOBSTREAM_SOLR_USER", "JOBSTREAM_SOLR_PASSWORD", "JOBSTREAM_SOLR_TOKEN"
 _EXAMPLE = "http://localhost:8983/solr/nutch"
@@ -86,7 +86,7 @@ class SolrCore:
                     allow_redirects=False,
                 )
             except requests.RequestException as error:
-                raise PassingError(root_cause(error)) from error
+                raise TransientError(root_cause(error)) from error
             return {} if optional and reply.status_code in (401, 403, 404) else self._answer(reply)
 
         return retried(f"use Solr at {self.url}", attempt)
@@ -105,7 +105,7 @@ class SolrCore:
         if status in (401, 403):
             raise RefusedError(f"{cause}. Set {USER} and {PASSWORD}, or {TOKEN}, to an account that may index.")
         if status >= 500 or status in (408, 429):
-            raise PassingError(cause)
+            raise TransientError(cause)
         raise RefusedError(f"no core answers there ({cause}). Give a core's address, such as {_EXAMPLE}.")
 
 

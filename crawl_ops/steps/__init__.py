@@ -1,1 +1,1 @@
-"""One module per step of the DAG. They run the same with and without Airflow."""
+"""The DAG's steps, one module each, and `runner`, which runs them without Airflow."""

@@ -3,12 +3,12 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from crawl_ops.batches.split import unfinished_split
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.names import queue_names
-from crawl_ops.steps.batches import unfinished_split
 from crawl_ops.steps.inject import Injected
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import copy_to, database, stored
+from crawl_ops.storage.database import copy_to, database, downloaded_sql
 from crawl_ops.storage.segments import SegmentFolder
 
 
@@ -19,7 +19,7 @@ def generate(crawl: Crawl, split: str) -> int:
     folder, fetch = SegmentFolder(crawl, split), crawl.current().settings.fetch
     if crawl.fs.stat(folder.fetch_list):
         return int(pq.read_metadata(crawl.local(folder.fetch_list)).num_rows)
-    records = stored(crawl, [injected(crawl, folder).records])
+    records = downloaded_sql(crawl, [injected(crawl, folder).records])
     with database(crawl) as db:
         hosts = [host for (host,) in db.execute(f"SELECT DISTINCT host FROM {records}").fetchall()]
         queues = queue_names(hosts, fetch.queue_by, fetch.resolve)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from crawl_ops.steps.batches import Split, unfinished_split
-from crawl_ops.steps.scan import due_params
+from crawl_ops.batches.split import Split, unfinished_split
+from crawl_ops.crawldb.due import DUE, due_params
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, name_values, one, stored
+from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, one
 from crawl_ops.storage.manifest import File, Manifest
 from crawl_ops.storage.regions import holding
-from crawl_ops.storage.schedule import DUE
 from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.urls.key import host_key
@@ -39,8 +38,8 @@ def inject(crawl: Crawl, split: str) -> int:
 
 
 def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder: SegmentFolder) -> File:
-    db.execute(f"CREATE TEMP TABLE wanted AS FROM {stored(crawl, [split.keys])}")
-    db.execute(f"CREATE TEMP TABLE records AS SELECT {_COLUMNS} FROM {stored(crawl, [], CRAWLDB)}")
+    db.execute(f"CREATE TEMP TABLE wanted AS FROM {downloaded_sql(crawl, [split.keys])}")
+    db.execute(f"CREATE TEMP TABLE records AS SELECT {_COLUMNS} FROM {downloaded_sql(crawl, [], CRAWLDB)}")
     due, params = (DUE, due_params(master, split.moment)) if split.moment else ("true", {})
     for region in master.regions():
         span = {"first": region.first, "last": region.last}
@@ -48,7 +47,7 @@ def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder:
         if low is not None:
             query = f"""
                 INSERT INTO records
-                SELECT {_COLUMNS} FROM {stored(crawl, [region.file])}
+                SELECT {_COLUMNS} FROM {downloaded_sql(crawl, [region.file])}
                 WHERE key BETWEEN $low AND $high AND {due}
                   AND key IN (SELECT key FROM wanted WHERE key BETWEEN $low AND $high)"""
             one(db, query, {**params, "low": low, "high": high})
@@ -65,7 +64,7 @@ def _known(
         return (), None
     name_values(db, "offered", "host", split.share.follow)
     regions = holding(master, "crawldb", sorted(f"{host_key(host)}:" for host in split.share.follow))
-    records = stored(crawl, (region.file for region in regions), CRAWLDB)
+    records = downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)
     query = f"""
         CREATE TEMP TABLE followed AS
         SELECT host

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crawl_ops.errors import JobStreamError, MissingFileError
-from crawl_ops.steps.batches import batch_path, read_batch
-from crawl_ops.steps.dedup import deduplicate
-from crawl_ops.steps.plugin_results import set_plugin_scores
-from crawl_ops.steps.remove import without_hosts
-from crawl_ops.steps.transitions import updates_edit
+from crawl_ops.batches.batch import batch_path, read_batch, read_staged
+from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.scores import set_plugin_scores
+from crawl_ops.crawldb.transitions import updates_edit
+from crawl_ops.errors import JobStreamError
 from crawl_ops.steps.updatedb import Updates
+from crawl_ops.storage.attempts import without_hosts
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, name_values
 from crawl_ops.storage.manifest import Manifest, Merge
@@ -72,14 +72,6 @@ def read_updates(crawl: Crawl, name: str) -> Updates:
     if (updates := crawl.read_record(SegmentFolder(crawl, name).updated, Updates)) is None:
         raise JobStreamError(f"Split {name} has no updates yet. Run, or clear, its tasks first.")
     return updates
-
-
-def read_staged(crawl: Crawl, batch_number: int) -> Manifest | None:
-    path = batch_path(batch_number, "staged")
-    try:
-        return Manifest.decode(crawl.fs.read(path), f"{crawl.location}/{path}")
-    except MissingFileError:
-        return None
 
 
 def _is_whole(crawl: Crawl, master: Manifest, staged: Manifest) -> bool:

@@ -3,18 +3,18 @@
 import time
 from dataclasses import dataclass, replace
 
-from crawl_ops.steps.batches import open_batch, read_batch
-from crawl_ops.steps.chain import Chain, RunRecord, run_path
-from crawl_ops.steps.cleanup import clean_up
-from crawl_ops.steps.compact import compact_if_due
-from crawl_ops.steps.loose import drop_spent_marks, segments_to_adopt
+from crawl_ops.batches.batch import open_batch, read_batch
+from crawl_ops.batches.chain import Chain, RunRecord, run_path
+from crawl_ops.batches.reservations import drop_spent_reservations, segments_to_adopt
+from crawl_ops.batches.stop import clear_request, has_request
+from crawl_ops.crawldb.due import Scan
+from crawl_ops.crawldb.relink import relink
 from crawl_ops.steps.plan import planned_rest
-from crawl_ops.steps.relink import relink
-from crawl_ops.steps.scan import Scan
 from crawl_ops.steps.stats import stats
-from crawl_ops.steps.stop import clear_request, has_request
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database
+from crawl_ops.upkeep.cleanup import clean_up
+from crawl_ops.upkeep.compact import compact_if_due
 
 STOPPED = "a stop was requested"
 NOTHING_DUE = "nothing more is due"
@@ -39,7 +39,7 @@ def more(crawl: Crawl, chain: Chain, run_id: str) -> Decision:
     if number and (decision.next is None or number % _CLEAN_EVERY == 0):
         compact_if_due(crawl)
         clean_up(crawl)
-        drop_spent_marks(crawl)
+        drop_spent_reservations(crawl)
     return decision
 
 

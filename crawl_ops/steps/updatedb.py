@@ -1,24 +1,26 @@
 """updatedb: reduce a sealed segment to sorted updates: outcomes, new URLs, score shares, host state."""
 
+import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from crawl_ops.batches.split import unfinished_split
+from crawl_ops.crawldb.discovery import admit_targets, edges_sql
+from crawl_ops.crawldb.hosts import latest_hosts
+from crawl_ops.crawldb.sites import limits_of, load_scope, sites_table
+from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_sql
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.frontier import named_sitemaps
-from crawl_ops.fetching.outcomes import Outcome
 from crawl_ops.fetching.robots import Rules
-from crawl_ops.steps.batches import unfinished_split
-from crawl_ops.steps.discovery import admit_targets, edges_sql
-from crawl_ops.steps.plugin_results import plugin_failures
-from crawl_ops.steps.resume import latest_hosts
-from crawl_ops.steps.sites import limits_of, load_scope, sites_table
-from crawl_ops.steps.transitions import FETCH_STRUCT, updates_sql
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, stored
+from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql
 from crawl_ops.storage.manifest import File, Manifest, Segment
 from crawl_ops.storage.schemas import CHUNK, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.statuses import Outcome
 from crawl_ops.urls.key import host_of
 from crawl_ops.urls.scope import Scope, Site
 
@@ -65,11 +67,11 @@ def reduce_segment(crawl: Crawl, master: Manifest, segment: Segment) -> Updates:
         db.execute(f"CREATE TEMP TABLE host_states AS {latest_hosts(crawl, [segment.name])}")
         db.execute(f"""
             CREATE TEMP TABLE outcomes AS
-            FROM {stored(crawl, filter(None, [segment.fetches]), FETCHES)} WHERE outcome <> '{Outcome.INTERIM}'
+            FROM {downloaded_sql(crawl, filter(None, [segment.fetches]), FETCHES)} WHERE outcome <> '{Outcome.INTERIM}'
             QUALIFY row_number() OVER (PARTITION BY key ORDER BY signature IS NULL, fetched_at DESC) = 1""")
         new_sites = _redirected_seeds(crawl, db, master)
         db.register("new_sites", sites_table(new_sites))
-        chunks = stored(crawl, segment.chunks, CHUNK)
+        chunks = downloaded_sql(crawl, segment.chunks, CHUNK)
         edges = edges_sql(chunks, obey_nofollow=master.settings.scope.obey_nofollow)
         refused = admit_targets(crawl, db, master, f"{edges} UNION ALL BY NAME {_sitemap_edges(db, master)}", new_sites)
         _share_scores(db, edges)
@@ -127,3 +129,17 @@ def _sitemap_edges(db: Database, master: Manifest) -> str:
 def _counts(db: Database, column: str) -> dict[str, int]:
     query = f"SELECT {column}, count(*) FROM outcomes WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
     return dict(db.execute(query).fetchall()[:_REASONS_KEPT])
+
+
+def plugin_failures(db: Database, chunks: str, refused: Mapping[str, int]) -> dict[str, int]:
+    """By plugin: the pages whose note, and the links whose refusal, names it."""
+    from crawl_ops.plugins.loading import FAILED
+
+    query = f"""
+        SELECT name, count(*) FROM (SELECT unnest(regexp_extract_all(note, $failed, 1)) AS name FROM {chunks})
+        GROUP BY name"""
+    counts = Counter[str](dict(db.execute(query, {"failed": FAILED}).fetchall()))
+    for reason, count in refused.items():
+        if named := re.match(FAILED, reason):
+            counts[named[1]] += count
+    return dict(counts)

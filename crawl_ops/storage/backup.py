@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 from crawl_ops.errors import DamageError, InputError, MissingFileError
 from crawl_ops.storage.crawl import CURRENT, VIEWS, Crawl
-from crawl_ops.storage.filesystem import FileInfo
-from crawl_ops.storage.locations import beside, open_filesystem
+from crawl_ops.storage.filesystems.locations import beside, open_filesystem
+from crawl_ops.storage.filesystems.protocol import FileInfo
 from crawl_ops.storage.manifest import File, Manifest, manifest_path
 from crawl_ops.storage.store import Store
 
 log = logging.getLogger(__name__)
 
-_MARK = "backup.json"
+_LABEL = "backup.json"
 _CHOICE = "backupdir.json"
 _WRITE_SECONDS = 3600
 _OWN_FOLDERS = ("versions", "crawldb", "hosts", "sites", "segments", "changes")
 
 
 @dataclass(frozen=True)
-class _Mark:
+class _Label:
     """Written first, so that a backup that was cut short is known for one."""
 
     crawl_id: str
@@ -59,7 +59,7 @@ def open_backup(crawl: Crawl, location: str | None) -> Crawl:
         own, other = f"{here.resolve()}/", f"{there.resolve()}/"
     if location and (own.startswith(other) or other.startswith(own)):
         raise InputError(f"The backup {backup.location} and the crawl must not lie inside each other. Change -b.")
-    if not (there and there.is_file()) and _mark_of(backup):
+    if not (there and there.is_file()) and _label_of(backup):
         return backup
     if not backup.exists():
         backup.check_is_free()
@@ -69,7 +69,7 @@ def open_backup(crawl: Crawl, location: str | None) -> Crawl:
 
 
 def is_backup(crawl: Crawl) -> bool:
-    return _mark_of(crawl) is not None
+    return _label_of(crawl) is not None
 
 
 def copy_file(crawl: Crawl, backup: Crawl, file: File) -> None:
@@ -83,14 +83,14 @@ def back_up(crawl: Crawl, master: Manifest, location: str | None) -> None:
     if location:
         remember_backup(crawl, location)
     with open_backup(crawl, location) as backup:
-        earlier, mark = _earlier(backup), _mark_of(backup)
-        if earlier and not (mark and _is_earlier_state(crawl, master, earlier)):
+        earlier, label = _earlier(backup), _label_of(backup)
+        if earlier and not (label and _is_earlier_state(crawl, master, earlier)):
             _set_aside(backup, earlier.commit_id)
             earlier = None
-        elif not earlier and mark and mark.crawl_id != master.crawl_id and backup.exists():
-            _set_aside(backup, mark.crawl_id)
-        if _mark_of(backup) != _Mark(master.crawl_id):
-            backup.write_record(_MARK, _Mark(master.crawl_id))
+        elif not earlier and label and label.crawl_id != master.crawl_id and backup.exists():
+            _set_aside(backup, label.crawl_id)
+        if _label_of(backup) != _Label(master.crawl_id):
+            backup.write_record(_LABEL, _Label(master.crawl_id))
         if earlier and earlier.version > master.version:  # A second runner has already gone further.
             return
         present = {info.path: info.size for info in backup.fs.list() if not _is_being_written(info)}
@@ -100,7 +100,7 @@ def back_up(crawl: Crawl, master: Manifest, location: str | None) -> None:
         # In this order the newest manifest is the one that opens, wherever it is cut short.
         backup.publish_version(master)
         backup.fs.put(manifest_path(master.version), master.encode())
-        keep = {_MARK, CURRENT, VIEWS, manifest_path(master.version), *(file.path for file in master.files())}
+        keep = {_LABEL, CURRENT, VIEWS, manifest_path(master.version), *(file.path for file in master.files())}
         ours = {*_OWN_FOLDERS, *master.tables, *(earlier.tables if earlier else ())}
         if crawl.last_version() > master.version:  # What is left over may be the other runner's newer backup.
             return
@@ -114,9 +114,9 @@ def _is_being_written(info: FileInfo) -> bool:
     return "/.tmp-" in info.path and info.modified > time.time() - _WRITE_SECONDS
 
 
-def _mark_of(backup: Crawl) -> _Mark | None:
+def _label_of(backup: Crawl) -> _Label | None:
     with suppress(DamageError):
-        return backup.read_record(_MARK, _Mark)
+        return backup.read_record(_LABEL, _Label)
     return None
 
 
@@ -137,12 +137,12 @@ def _is_earlier_state(crawl: Crawl, master: Manifest, earlier: Manifest) -> bool
 
 
 def _set_aside(backup: Crawl, identity: str) -> None:
-    """Move every file to a folder beside it, the newest manifest and the mark last, so that it can be repeated."""
+    """Move every file to a folder beside it, the newest manifest and the label last, so that it can be repeated."""
     name = beside(backup.location, f"-{identity[:8]}")
     log.warning("%s holds another crawl, which is moved to %s", backup.location, name)
     with Store(open_filesystem(name)) as aside:
         paths = sorted(info.path for info in backup.fs.list())
-        paths.sort(key=lambda path: (path == _MARK, path.startswith("versions/")))
+        paths.sort(key=lambda path: (path == _LABEL, path.startswith("versions/")))
         for path in paths:
             aside.fs.put(path, backup.local(path))
             backup.trim_cache()

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from crawl_ops.storage.database import Database, arrow, explained, run
+from crawl_ops.storage.database import Database, arrow, run, translate_errors
+from crawl_ops.storage.filesystems.ranged import RangedFile
 from crawl_ops.storage.later_fields import with_later_fields
 from crawl_ops.storage.manifest import File, Manifest
-from crawl_ops.storage.ranged import RangedFile
 from crawl_ops.storage.store import Store
 
 _STORED = pa.array(["fetched", "partial"])
@@ -36,7 +36,7 @@ def _as_stored(
             query = f"CREATE OR REPLACE TEMP TABLE of_segment AS FROM {records} WHERE page_segment = $name"
             run(db, query, {"name": segment.name})
             for chunk in segment.chunks:
-                with explained(store):
+                with translate_errors(store):
                     yield from _of_chunk(store, db, chunk, columns)
 
 

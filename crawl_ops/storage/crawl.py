@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from crawl_ops.errors import DamageError, InputError, MissingFileError, StorageError
-from crawl_ops.storage.filesystem import FileInfo, FileSystem
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
+from crawl_ops.storage.filesystems.protocol import FileInfo, FileSystem
 from crawl_ops.storage.manifest import FORMAT, Manifest, manifest_path
 from crawl_ops.storage.store import OWN_SCRATCH, Store
 

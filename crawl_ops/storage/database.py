@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -11,10 +11,10 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from crawl_ops.cores import usable_cores
-from crawl_ops.errors import DamageError, StorageError
+from crawl_ops.errors import DamageError, MissingFileError, StorageError
+from crawl_ops.processes import usable_cores
+from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.manifest import File
-from crawl_ops.storage.ranged import storage_error
 from crawl_ops.storage.schemas import sql_type
 from crawl_ops.storage.store import Store
 
@@ -45,7 +45,7 @@ def connect(spill: Path) -> Database:
 def database(store: Store) -> Iterator[Database]:
     """A connection for one step. `seconds(t)` turns a timestamp into a number, and `to_timestamp` back."""
     instance = _instance(store.scratch().parent)  # Held here too: closing it would close the cursor.
-    with explained(store), instance.cursor() as db:
+    with translate_errors(store), instance.cursor() as db:
         db.execute("SET enable_progress_bar = false")
         yield db
 
@@ -60,7 +60,7 @@ def _instance(scratch: Path) -> Database:
 
 
 @contextmanager
-def explained(store: Store) -> Iterator[None]:
+def translate_errors(store: Store) -> Iterator[None]:
     """Turn what DuckDB and Arrow say of a full disk or a broken file into this package's errors."""
     try:
         yield
@@ -101,7 +101,7 @@ def parquet(paths: Iterable[object], schema: pa.Schema | None = None) -> str:
     return f"read_parquet([{', '.join(names)}], union_by_name = true, hive_partitioning = false)"
 
 
-def stored(store: Store, files: Iterable[File | str], schema: pa.Schema | None = None) -> str:
+def downloaded_sql(store: Store, files: Iterable[File | str], schema: pa.Schema | None = None) -> str:
     """SQL for the rows of some of the crawl's files, read from local copies."""
     return parquet(map(store.local, files), schema)
 
@@ -135,3 +135,33 @@ def name_values(db: Database, name: str, column: str, values: Iterable[str]) -> 
 def _used(query: str, params: Params | None) -> dict[str, Any]:
     names = set(re.findall(r"\$(\w+)", query))
     return {name: value for name, value in (params or {}).items() if name in names}
+
+
+HOST_OF_URL = r"regexp_extract(url, '^[a-z]+://(\[.*?\]|[^:/]*)', 1)"
+
+
+def in_place_sql(store: Store, db: Database, files: Iterable[File], schema: pa.Schema) -> str:
+    """Return SQL for the rows of some files. It downloads none, so a query pays only for what it reads."""
+    return parquet(duckdb_paths(db, store.fs, [(file.path, file.size) for file in files]), schema)
+
+
+def duckdb_paths(connection: Database, fs: FileSystem, files: Sequence[tuple[str, int]]) -> list[str]:
+    """What to hand to `read_parquet` on this connection for the given (path, size) pairs.
+
+    Call it before confining the connection, and put the result in `allowed_paths`. A storage error
+    in a query arrives as a `duckdb.Error`, from which `storage_error` recovers it.
+    """
+    local = [fs.local_path(path) for path, _ in files]
+    if None not in local:
+        return [str(path) for path in local]
+
+    from crawl_ops.storage.filesystems.duckdb_files import serve_files
+
+    return serve_files(connection, fs, files)
+
+
+def storage_error(error: Exception) -> StorageError | None:
+    """The storage error behind a failed query, if any. DuckDB keeps only the text of its traceback."""
+    kinds = {kind.__name__: kind for kind in (StorageError, MissingFileError, DamageError)}
+    found = re.findall(rf"^(?:[\w.]+\.)?({'|'.join(kinds)}): (.*)$", str(error), re.MULTILINE)
+    return kinds[found[-1][0]](found[-1][1]) if found else None

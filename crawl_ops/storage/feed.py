@@ -7,7 +7,7 @@ from typing import Self
 
 from crawl_ops.errors import InputError, MissingFileError
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import stored
+from crawl_ops.storage.database import downloaded_sql
 from crawl_ops.storage.manifest import Manifest, manifest_path
 
 _COMMIT_CHARS = 12
@@ -71,7 +71,7 @@ def changes_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_onl
         return "(SELECT '' AS key, '' AS url, false AS had_page LIMIT 0)"
     return f"""(
         SELECT key, arg_max(url, file_index) AS url, arg_min(old_page_segment IS NOT NULL, file_index) AS had_page
-        FROM {stored(crawl, files)} {"WHERE page_changed" if pages_only else ""} GROUP BY key)"""
+        FROM {downloaded_sql(crawl, files)} {"WHERE page_changed" if pages_only else ""} GROUP BY key)"""
 
 
 def _commit_id(crawl: Crawl, master: Manifest, version: int) -> str:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawl_ops.storage.database import Database, arrow, database, parquet
+from crawl_ops.storage.database import Database, arrow, database, duckdb_paths, parquet
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.ranged import duckdb_paths
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
 from crawl_ops.storage.schemas import CHUNK
 from crawl_ops.storage.store import Store

@@ -11,7 +11,7 @@ import msgspec
 from crawl_ops.errors import DamageError, InputError
 
 if TYPE_CHECKING:
-    from crawl_ops.settings import Settings
+    from crawl_ops.settings.model import Settings
 
 FORMAT = 1
 FEED_VERSIONS = 1000
@@ -54,7 +54,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Changes:
+class FeedEntry:
     """The keys that one version changed or removed. A version may have several, and name a key in each.
 
     Columns: key, url, removed, page_changed, old_page_segment, and signatures (before and after a page's change).
@@ -94,7 +94,7 @@ class Manifest:
     """Stored pages may have links that the scope did not admit when they were fetched."""
     removed_hosts: tuple[str, ...] = ()
     """Hosts that were removed and have had no seed since. A merge drops all that names them."""
-    feed: tuple[Changes, ...] = ()
+    feed: tuple[FeedEntry, ...] = ()
     feed_start: int = 0
     """The feed is whole for a cursor at this version or later."""
     extra: dict[str, Any] = field(default_factory=dict)
@@ -102,7 +102,7 @@ class Manifest:
 
     @cached_property
     def settings(self) -> "Settings":
-        from crawl_ops.settings import validate
+        from crawl_ops.settings.model import validate
 
         return validate(self.stored_settings, "The crawl's stored settings")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from crawl_ops.storage.database import Database, Params, copy_to, identifier, one, parquet, run, stored
-from crawl_ops.storage.manifest import Changes, File, Manifest, Region
+from crawl_ops.storage.database import Database, Params, copy_to, downloaded_sql, identifier, one, parquet, run
+from crawl_ops.storage.manifest import FeedEntry, File, Manifest, Region
 from crawl_ops.storage.schedule import DUE_FROM
 from crawl_ops.storage.schemas import TABLES, sql_type
 from crawl_ops.storage.store import Store
@@ -43,7 +43,7 @@ def sorted_file(store: Store, db: Database, query: str, params: Params | None = 
 
 def table_sql(store: Store, master: Manifest, table: str = "crawldb") -> str:
     """SQL for a whole table."""
-    return stored(store, (region.file for region in master.regions(table)), TABLES.get(table))
+    return downloaded_sql(store, (region.file for region in master.regions(table)), TABLES.get(table))
 
 
 def overlapping(master: Manifest, table: str, low: str, high: str) -> list[Region]:
@@ -77,7 +77,7 @@ def apply_edit(store: Store, db: Database, draft: Manifest, edit: Edit) -> Manif
             elif region:
                 regions.append(region)
             if changed and edit.table == "crawldb":
-                feed.append(Changes(draft.version, _write_changes(store, db)))
+                feed.append(FeedEntry(draft.version, _write_changes(store, db)))
         store.trim_cache()
     if tuple(regions) == draft.regions(edit.table):
         return draft

@@ -18,7 +18,7 @@ READ_TIMEOUT = 60
 _PATIENCE = "JOBSTREAM_STORAGE_PATIENCE"
 
 
-class PassingError(Exception):
+class TransientError(Exception):
     """A failure that may not recur. The request may or may not have taken effect."""
 
 
@@ -35,7 +35,7 @@ def retried(action: str, attempt: Callable[[], T]) -> T:
             return attempt()
         except RefusedError as error:
             raise StorageError(f"Cannot {action}: {error}") from error
-        except PassingError as error:
+        except TransientError as error:
             if deadline == math.inf:  # Counted from the first failure, as a long upload has not been waiting.
                 patience = _patience()
                 deadline = time.monotonic() + patience

@@ -5,14 +5,6 @@ from dataclasses import dataclass
 DUE_FROM = "seconds(next_fetch) - CASE WHEN last_fetch IS NULL THEN 0 ELSE least(fetch_interval / 10, 6 * 3600) END"
 """A tenth of the interval early, at most six hours, so that a page fetched at 02:40 is due at the next 02:00."""
 
-DUE = f"""(
-    (   {DUE_FROM} <= $now
-        OR seconds(next_fetch) > $now + greatest($max_interval, fetch_interval) + 86400
-        OR $refresh AND next_fetch IS NOT NULL AND (depth = 0 OR kind <> 'page') AND status <> 'gone'
-    ) AND coalesce(seconds(last_fetch) < $since, true)
-)"""
-"""Takes the fields of Moment and `max_interval`. A due time further off than any interval is a clock's error."""
-
 
 @dataclass(frozen=True)
 class Moment:

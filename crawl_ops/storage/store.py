@@ -15,7 +15,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from crawl_ops.errors import DamageError, MissingFileError, StorageError
-from crawl_ops.storage.filesystem import FileSystem
+from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.manifest import File
 
 T = TypeVar("T")

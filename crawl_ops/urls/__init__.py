@@ -1,1 +1,1 @@
-"""URLs as values: their canonical form, key, domain, filters and scope, and the seed files that list them."""
+"""URLs as values: their canonical form, key, domain, filters and scope. Does no I/O."""

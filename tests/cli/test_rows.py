@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from tests.support.cli import jobstream, sql, started
 
 HOSTILE = r"SELECT '=1+1' AS a, chr(27) || '[2J' || chr(8238) || '[red]x' || chr(10) || 'y' AS b, -1 AS c"

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from crawl_ops.steps.progress import progress
+from crawl_ops.batches.progress import progress
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.segments import SegmentFolder
 from tests.support.airflow import Gate, until

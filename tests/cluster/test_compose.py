@@ -8,9 +8,10 @@ from fnmatch import fnmatch
 import pytest
 import yaml
 
-from crawl_ops.orchestration.airflow_settings import SHARED
+from benchmarks.measure import ROOT
+from crawl_ops.orchestration.embedded.airflow_settings import SHARED
 from tests.servers.hdfs_server import QUICK_CLOSE
-from tests.support.compose import ROOT, compose_config, make_secrets
+from tests.support.compose import compose_config, make_secrets
 
 WRITTEN = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"]
 

@@ -10,8 +10,8 @@ import trustme
 
 from crawl_ops.errors import InputError
 from crawl_ops.fetching.guard import Guard, is_public
-from crawl_ops.steps.seeding import inject_seeds
-from crawl_ops.urls.seeds import Seed
+from crawl_ops.operations.seeding import inject_seeds
+from crawl_ops.seeds.reading import Seed
 from tests.support.crawls import crawled, record, rows, run, seeded, statuses
 from tests.support.web import Web, html
 

@@ -2,13 +2,13 @@ import base64
 import json
 import random
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
 from crawl_ops.fetching.robots import MAX_BYTES, Rules, decode
+from tests.support.folders import SHARED
 
-SUITE = Path(__file__).parents[3] / "shared/conformance/robots/cases.json"
+SUITE = SHARED / "conformance/robots/cases.json"
 # The suite is older than RFC 9309, which contradicts these cases or leaves them undefined.
 OUTDATED = [110, 112, 113, 193, 199, 200, 201, 202, 203, 344]
 SITE = "http://a.example"

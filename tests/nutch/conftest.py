@@ -1,7 +1,1 @@
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("NUTCH_CONF_DIR", raising=False)
+from tests.support.nutch import in_a_folder_of_its_own  # noqa: F401

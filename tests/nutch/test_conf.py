@@ -4,16 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from crawl_ops.crawldb.sites import limits_of
 from crawl_ops.errors import InputError
 from crawl_ops.nutch.conf import read_conf
-from crawl_ops.settings import differences
-from crawl_ops.steps.sites import limits_of
+from crawl_ops.settings.model import differences
 from crawl_ops.storage.crawl import Crawl
 from tests.support.cli import jobstream
 from tests.support.crawls import statuses
+from tests.support.folders import SHARED
 from tests.support.nutch import nutch
 
-CASES = Path(__file__).parents[3] / "shared/conformance/nutch"
+CASES = SHARED / "conformance/nutch"
 needs_cases = pytest.mark.skipif(not CASES.exists(), reason="needs ../shared/conformance")
 CONF = Path("conf")
 

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from crawl_ops.batches.chain import Chain
 from crawl_ops.errors import StorageError
-from crawl_ops.steps.chain import Chain
 from crawl_ops.steps.plan import plan
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.local import LocalFileSystem
+from crawl_ops.storage.filesystems.local import LocalFileSystem
 from tests.servers.process import free_ports
 from tests.support.cli import COMMAND, jobstream
 from tests.support.crawls import crawled, record, rows, run, statuses
+from tests.support.folders import SHARED
 from tests.support.nutch import cycle, generate, inject, nutch, segments
 
 A = "a.localhost"
-REALWEB = Path(__file__).parents[3] / "shared/tools/realweb"
+REALWEB = SHARED / "tools/realweb"
 
 
 def opened(name="crawl"):

@@ -15,15 +15,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from crawl_ops.settings import validate
-from crawl_ops.steps import selection
-from crawl_ops.steps.batches import unfinished_split
-from crawl_ops.steps.by_hand import Order, generate_segments
-from crawl_ops.steps.cutting import LEFT_OUT, cut
-from crawl_ops.steps.selection import Pace, Selection
+from crawl_ops.batches.split import unfinished_split
+from crawl_ops.operations.by_hand import Order, generate_segments
+from crawl_ops.settings.model import validate
+from crawl_ops.steps.plan import selection
+from crawl_ops.steps.plan.cutting import LEFT_OUT, cut
+from crawl_ops.steps.plan.selection import Pace, Selection
 from crawl_ops.storage import regions
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.store import Store
 from crawl_ops.urls.key import host_of, url_of
 from tests.support.nutch import generate, inject, nutch

@@ -106,7 +106,7 @@ def test_one_crawl_has_one_asset_however_its_folder_is_spelt():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import crawl_ops.orchestration.runner", "{'airflow', 'pyarrow'}"),
+        ("import crawl_ops.orchestration.embedded.runner", "{'airflow', 'pyarrow'}"),
         (f"import runpy; runpy.run_path({str(bundled.folder('dags') / 'jobstream.py')!r})", "{'duckdb', 'pycurl'}"),
     ],
     ids=["the command line", "the DAG file"],

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from crawl_ops.batches.chain import Chain
+from crawl_ops.batches.stop import request_stop
 from crawl_ops.errors import JobStreamError
-from crawl_ops.orchestration.runner import run_on_airflow
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.seeding import prepare
-from crawl_ops.steps.stop import request_stop
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.orchestration.embedded.runner import run_on_airflow
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from tests.support.airflow import Gate, embedded_airflow, fetched_urls, mail_connection, mail_server, site, until
 from tests.support.web import Web
 

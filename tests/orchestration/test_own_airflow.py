@@ -6,18 +6,18 @@ import re
 import subprocess
 import sys
 from contextlib import closing, suppress
-from pathlib import Path
 
 import psutil
 import pytest
 import requests
 
-from crawl_ops.orchestration.rest import Api
+from benchmarks.measure import ROOT
+from crawl_ops.orchestration.embedded.rest import Api
 from tests.support.airflow import Operator, fetched_urls, free_port, processes_in, site, until
 
 pytestmark = pytest.mark.servers
 
-MANUAL = Path(__file__).parents[2] / "docs" / "operating.md"
+MANUAL = ROOT / "docs" / "operating.md"
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import pytest
 
 from crawl_ops.parsing.parse import Parser
+from tests.support.folders import SHARED
 
 
 @pytest.fixture
 def conformance():
-    folder = Path(__file__).parents[3] / "shared" / "conformance"
+    folder = SHARED / "conformance"
     if not folder.is_dir():
         pytest.skip("needs the conformance data in ../shared")
     return folder

@@ -5,19 +5,19 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.measure import ROOT
 from crawl_ops.errors import InputError
-from crawl_ops.settings import validate
+from crawl_ops.settings.model import validate
 from crawl_ops.storage.crawl import Crawl
 from tests.support.cli import QUICK, jobstream, sql
 from tests.support.crawls import crawled, record, rows, run, seeded, statuses
 from tests.support.web import Web
 
-PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+PAGE = (ROOT / "docs/plugins.md").read_text()
 EXAMPLE, CRAWL_FILE = (re.search(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL)[1] for kind in ("python", "yaml"))
 OTHERS = """
 from crawl_ops.plugins import Parsed
@@ -214,6 +214,6 @@ def test_reading_a_crawl_imports_none_of_its_plugins(folder, example, monkeypatc
 
 
 def test_a_crawl_without_plugins_loads_no_plugin_code():
-    code = "import sys, crawl_ops.steps.direct, crawl_ops.fetching.parser_process\n"
+    code = "import sys, crawl_ops.steps.runner, crawl_ops.fetching.workers.process\n"
     code += "print('crawl_ops.plugins' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

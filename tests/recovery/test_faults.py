@@ -6,24 +6,24 @@ from types import SimpleNamespace
 
 import pytest
 
+from crawl_ops.batches.batch import read_batch
+from crawl_ops.batches.chain import Chain
 from crawl_ops.errors import StorageError
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.recovery.check import check
 from crawl_ops.steps.backup_rename import backup_rename
-from crawl_ops.steps.batches import read_batch
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.check import check
-from crawl_ops.steps.direct import run_chain
 from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.generate import generate
 from crawl_ops.steps.inject import inject
 from crawl_ops.steps.merge import merge
 from crawl_ops.steps.more import more
 from crawl_ops.steps.plan import plan
-from crawl_ops.steps.seeding import prepare
+from crawl_ops.steps.runner import run_chain
 from crawl_ops.steps.stats import stats
 from crawl_ops.steps.updatedb import updatedb
 from crawl_ops.storage import backup as backups
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.local import LocalFileSystem
+from crawl_ops.storage.filesystems.local import LocalFileSystem
 from tests.support.crawls import statuses
 from tests.support.damage import A, Outage, asked, contents, copied, saved_urls, scores
 

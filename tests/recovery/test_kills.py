@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from crawl_ops.steps.check import check
+from crawl_ops.recovery.check import check
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.local import LocalFileSystem
+from crawl_ops.storage.filesystems.local import LocalFileSystem
 from tests.support.cli import QUICK, jobstream, started
 from tests.support.crawls import rows
 from tests.support.damage import A, B, asked, contents, saved_urls, scores, wait_until

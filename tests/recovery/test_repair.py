@@ -4,25 +4,25 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
+from crawl_ops.batches.chain import Chain
 from crawl_ops.errors import DamageError
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.check import check
-from crawl_ops.steps.cleanup import clean_up
-from crawl_ops.steps.compact import compact
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.recovery.check import check
+from crawl_ops.recovery.rollback import rollback
 from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.generate import generate
 from crawl_ops.steps.inject import inject
 from crawl_ops.steps.merge import merge
 from crawl_ops.steps.plan import plan
-from crawl_ops.steps.remove import remove_host
-from crawl_ops.steps.rollback import rollback
-from crawl_ops.steps.seeding import prepare
 from crawl_ops.steps.updatedb import updatedb
 from crawl_ops.storage import regions
 from crawl_ops.storage.backup import back_up
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.manifest import manifest_path
+from crawl_ops.upkeep.cleanup import clean_up
+from crawl_ops.upkeep.compact import compact
+from crawl_ops.upkeep.remove import remove_host
 from tests.support.cli import jobstream
 from tests.support.crawls import rows, run, statuses
 from tests.support.damage import A, B, asked, contents, copied, flip, records, scores

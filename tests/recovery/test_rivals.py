@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.check import check
+from crawl_ops.batches.chain import Chain
+from crawl_ops.recovery.check import check
 from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.generate import generate
 from crawl_ops.steps.inject import inject

@@ -1,17 +1,17 @@
 import pytest
 
+from crawl_ops.batches.batch import open_batch
+from crawl_ops.batches.chain import Chain
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.recovery.check import check
+from crawl_ops.recovery.rollback import rollback
 from crawl_ops.steps.backup_rename import backup_rename
-from crawl_ops.steps.batches import open_batch
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.check import check
-from crawl_ops.steps.cleanup import clean_up
-from crawl_ops.steps.compact import compact
 from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.plan import plan
-from crawl_ops.steps.remove import remove_host
-from crawl_ops.steps.rollback import rollback
-from crawl_ops.steps.seeding import prepare
-from crawl_ops.storage.database import database, stored
+from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.upkeep.cleanup import clean_up
+from crawl_ops.upkeep.compact import compact
+from crawl_ops.upkeep.remove import remove_host
 from tests.support.cli import jobstream
 from tests.support.crawls import record, rows, run, statuses
 from tests.support.damage import A, B, contents, copied, flip, records
@@ -31,7 +31,7 @@ def test_rollback_gives_back_the_earlier_records_and_pages(made, crawl, compacte
     assert not check(crawl).damage
     master = crawl.current()
     with database(crawl) as db:
-        feed = stored(crawl, (changes.file for changes in master.feed if changes.version == master.version))
+        feed = downloaded_sql(crawl, (changes.file for changes in master.feed if changes.version == master.version))
         changed = db.execute(f"SELECT url, removed FROM {feed} WHERE page_changed").fetchall()
     assert dict(changed) == {made.web.url(A, path): path == "/new" for path in ("/1", "/3", "/new")}
 

@@ -10,23 +10,24 @@ from pathlib import Path
 
 import pytest
 
+from crawl_ops.crawldb.linkdb import inlinks
+from crawl_ops.recovery.rollback import rollback
 from crawl_ops.search.documents import document_changes
 from crawl_ops.search.folder import IndexFolder
 from crawl_ops.search.indexer import update_index
-from crawl_ops.steps.compact import compact
-from crawl_ops.steps.linkdb import inlinks
-from crawl_ops.steps.remove import remove_host
-from crawl_ops.steps.rollback import rollback
 from crawl_ops.storage.crawl import Crawl
+from crawl_ops.upkeep.compact import compact
+from crawl_ops.upkeep.remove import remove_host
 from tests import servers
 from tests.support.airflow import embedded_airflow, free_port, until
 from tests.support.cli import started
 from tests.support.crawls import crawled, rows, run, seeded
+from tests.support.folders import SHARED
 from tests.support.search import contents, found, rebuilt_contents, searcher
 
 HOST = "a.localhost"
 NOINDEX = '<meta name="robots" content="noindex">'
-REALWEB = Path(__file__).parents[3] / "shared/tools/realweb"
+REALWEB = SHARED / "tools/realweb"
 
 
 def paths(crawl):

@@ -6,11 +6,11 @@ import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 import crawl_ops
+from crawl_ops.operations.seeding import inject_seeds
 from crawl_ops.sinks.sink import feed_sink
-from crawl_ops.steps.cleanup import clean_up
-from crawl_ops.steps.seeding import inject_seeds
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.feed import Cursor, why_start_over
+from crawl_ops.upkeep.cleanup import clean_up
 from tests.support.cli import jobstream
 from tests.support.crawls import crawled, rows, run
 from tests.support.web import Web

@@ -11,7 +11,7 @@ import pytest
 
 from crawl_ops.errors import DamageError
 from crawl_ops.sinks import export
-from crawl_ops.storage.locations import open_filesystem
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from tests.support.cli import COMMAND, jobstream
 from tests.support.crawls import crawled, seeded
 from tests.support.web import Web

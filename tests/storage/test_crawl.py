@@ -9,8 +9,8 @@ import pytest
 
 from crawl_ops.errors import DamageError, InputError, MissingFileError
 from crawl_ops.storage.crawl import CURRENT, Crawl
-from crawl_ops.storage.local import LocalFileSystem
-from crawl_ops.storage.manifest import FEED_VERSIONS, Changes, File, Manifest, Segment, manifest_path
+from crawl_ops.storage.filesystems.local import LocalFileSystem
+from crawl_ops.storage.manifest import FEED_VERSIONS, FeedEntry, File, Manifest, Segment, manifest_path
 
 FILE = File("changes/a.parquet", 1, "", 1)
 
@@ -71,5 +71,5 @@ def test_a_damaged_manifest_names_the_way_out(crawl, data):
 
 
 def test_the_feed_is_bounded():
-    draft = Manifest("id", version=FEED_VERSIONS + 4, feed=(Changes(5, FILE), Changes(6, FILE))).draft("test")
-    assert (draft.feed_start, draft.feed) == (5, (Changes(6, FILE),))
+    draft = Manifest("id", version=FEED_VERSIONS + 4, feed=(FeedEntry(5, FILE), FeedEntry(6, FILE))).draft("test")
+    assert (draft.feed_start, draft.feed) == (5, (FeedEntry(6, FILE),))

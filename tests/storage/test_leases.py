@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crawl_ops.storage import leases
+from crawl_ops.storage.filesystems.local import LocalFileSystem
 from crawl_ops.storage.leases import LEASE_SECONDS, Holder, Lease, LeaseLostError
-from crawl_ops.storage.local import LocalFileSystem
 from crawl_ops.storage.store import Store
 
 FIRST = "leases/crawl/00000001.json"
 HOLD = """
 import sys
-from crawl_ops.storage import leases, local, store
+from crawl_ops.storage import leases
+from crawl_ops.storage.filesystems import local
+from crawl_ops.storage import store
 print(leases.Lease(store.Store(local.LocalFileSystem(sys.argv[1])), "crawl").acquire(), flush=True)
 sys.stdin.read()
 """

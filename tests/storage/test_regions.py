@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from crawl_ops.steps.check import check
+from crawl_ops.recovery.check import check
 from crawl_ops.storage import regions
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import copy_to, database, stored
-from crawl_ops.storage.local import LocalFileSystem
+from crawl_ops.storage.database import copy_to, database, downloaded_sql
+from crawl_ops.storage.filesystems.local import LocalFileSystem
 from crawl_ops.storage.regions import Edit, apply_edit, describe_region, sorted_file, table_sql
 from tests.support.crawls import crawled, seeded
 from tests.support.damage import contents, two_sites
@@ -51,7 +51,7 @@ def test_unknown_tables_and_columns_outlive_an_inject(tmp_path):
         later = describe_region(crawl, db, "crawldb", target, 1)
         crawl.change("test", lambda draft: replace(draft, tables={**draft.tables, "crawldb": (later,)}))
         after = seeded(tmp_path / "crawl", "http://a.localhost/b").current()
-        query = f"SELECT url, mood, etag FROM {stored(crawl, [after.regions()[0].file])}"
+        query = f"SELECT url, mood, etag FROM {downloaded_sql(crawl, [after.regions()[0].file])}"
         assert db.execute(query).fetchall() == [
             ("http://a.localhost/", "calm", None),
             ("http://a.localhost/b", None, None),

@@ -18,10 +18,10 @@ import psutil
 import pytest
 from aiosmtpd.controller import Controller
 
-from crawl_ops.orchestration import embedded
-from crawl_ops.orchestration.rest import run_path
+from crawl_ops.orchestration.embedded import server as embedded_server
+from crawl_ops.orchestration.embedded.rest import run_path
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.views import query
+from crawl_ops.storage.queries import query
 from tests.support.web import html
 
 
@@ -98,7 +98,7 @@ def embedded_airflow(folder, **environment):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"JOBSTREAM_HOME": folder / "home", **environment}.items():
             patch.setenv(name, str(value))
-        with embedded.airflow(print) as server, closing(server.api()) as api:
+        with embedded_server.airflow(print) as server, closing(server.api()) as api:
             patch.undo()
             yield Operator(api, server=server)
     assert processes_in(server.process.pid) == []

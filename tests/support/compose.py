@@ -8,12 +8,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from crawl_ops.orchestration.rest import Api
+from benchmarks.measure import ROOT
+from crawl_ops.orchestration.embedded.rest import Api
 from tests import servers
 from tests.servers.process import Daemon, http
 from tests.support.airflow import Operator
-
-ROOT = Path(__file__).parents[2]
 
 
 def make_secrets(file):
@@ -72,7 +71,7 @@ def cluster(folder, stack, hdfs, **settings):
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__API__HOST": "127.0.0.1",
             "AIRFLOW__API__PORT": str(port),
-            "AIRFLOW__CORE__HOSTNAME_CALLABLE": "crawl_ops.orchestration.airflow_settings.loopback",
+            "AIRFLOW__CORE__HOSTNAME_CALLABLE": "crawl_ops.orchestration.embedded.airflow_settings.loopback",
             **settings,
         }
         command = [local(word) for word in services[service]["command"]]

@@ -1,9 +1,9 @@
 """Crawling the test web through the real steps, without Airflow."""
 
-from crawl_ops.steps.chain import Chain
-from crawl_ops.steps.direct import run_chain
-from crawl_ops.steps.seeding import prepare
-from crawl_ops.storage.views import query
+from crawl_ops.batches.chain import Chain
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.steps.runner import run_chain
+from crawl_ops.storage.queries import query
 
 QUICK = {"fetch.delay": 0, "parse.processes": 1}
 

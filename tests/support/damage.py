@@ -9,9 +9,9 @@ from contextlib import suppress
 import pyarrow.parquet as pq
 
 from crawl_ops.errors import StorageError
-from crawl_ops.fetching.outcomes import UNTRIED
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.local import LocalFileSystem
+from crawl_ops.storage.filesystems.local import LocalFileSystem
+from crawl_ops.storage.statuses import UNTRIED
 from tests.support.crawls import rows
 
 A, B = "a.localhost", "b.localhost"

@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import jobstream
 
 QUICK = "-Dfetcher.server.delay=0 -Dparse.processes=1"
@@ -37,3 +39,9 @@ def cycle(flags="", crawl="crawl"):
     nutch(f"fetch {segment}")
     nutch(f"updatedb {crawl}/crawldb {segment}")
     return segment
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NUTCH_CONF_DIR", raising=False)

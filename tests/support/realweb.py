@@ -4,13 +4,13 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from tests.servers import nginx
+from tests.support.folders import SHARED
 
-TOOL = Path(__file__).parents[3] / "shared/tools/realweb"
+TOOL = SHARED / "tools/realweb"
 SITES = 4
 
 

@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import pytest
 
 from crawl_ops.urls.domains import domain_of, is_address, is_localhost, registrable_domain
+from tests.support.folders import SHARED
 
-SUITE = Path(__file__).parents[3] / "shared/conformance/publicsuffix/tests.txt"
+SUITE = SHARED / "conformance/publicsuffix/tests.txt"
 
 
 @pytest.mark.skipif(not SUITE.exists(), reason="needs ../shared/conformance")

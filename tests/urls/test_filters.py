@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -7,8 +6,9 @@ import pytest
 from crawl_ops.urls.filters import UrlRules, check_pattern, check_rewrite, check_rule
 from crawl_ops.urls.normalise import normalise
 from crawl_ops.urls.refusal import Refusal
+from tests.support.folders import SHARED
 
-NUTCH = Path(__file__).parents[3] / "shared/conformance/nutch"
+NUTCH = SHARED / "conformance/nutch"
 needs_suite = pytest.mark.skipif(not NUTCH.exists(), reason="needs ../shared/conformance")
 SITE = "http://a.example"
 

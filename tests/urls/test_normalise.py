@@ -1,7 +1,6 @@
 import json
 import socket
 import threading
-from pathlib import Path
 
 import pycurl
 import pytest
@@ -11,8 +10,9 @@ from hypothesis import strategies as st
 from crawl_ops.urls import normalise as module
 from crawl_ops.urls.key import host_key, host_of, key_of, origin_of, port_of, url_of
 from crawl_ops.urls.normalise import normalise, normalise_host, parse, why_invalid
+from tests.support.folders import SHARED
 
-SUITE = Path(__file__).parents[3] / "shared/conformance/wpt-url/urltestdata.json"
+SUITE = SHARED / "conformance/wpt-url/urltestdata.json"
 needs_suite = pytest.mark.skipif(not SUITE.exists(), reason="needs ../shared/conformance")
 
 HOSTS = "a.example A.Example. bücher.example xn--a.example 127.0.0.1 127.1 1.2.3.04 [::1] [::ffff:1.2.3.4] http a.0x1"

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 import requests
 
 from crawl_ops.errors import InputError, JobStreamError
-from crawl_ops.secrets import expand
+from crawl_ops.settings.secrets import expand
 from crawl_ops.sinks.webtable.cells import Cells
 from crawl_ops.sinks.webtable.table import DEFAULT_NAME
 

@@ -4,21 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from crawl_ops.crawldb.linkdb import LINKDB, inlinks, update_linkdb
+from crawl_ops.crawldb.sites import stored_url
 from crawl_ops.errors import InputError
 from crawl_ops.sinks.webtable.indexed import indexed_sql
 from crawl_ops.sinks.webtable.layout import Column, Row, row_key, schema_of
 from crawl_ops.sinks.webtable.values import PAGE, VALUES
-from crawl_ops.steps.linkdb import LINKDB, inlinks, update_linkdb
-from crawl_ops.steps.sites import built_in_limits
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, one, parquet, run
+from crawl_ops.storage.database import Database, database, duckdb_paths, one, parquet, run
 from crawl_ops.storage.manifest import Manifest, Region
-from crawl_ops.storage.ranged import duckdb_paths
 from crawl_ops.storage.regions import LAST_KEY, overlapping
 from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.urls.key import key_of
-from crawl_ops.urls.typed import read_url, unwrap, without_secrets
 
 MAX_INLINKS = 10_000
 _WINDOW_ROWS = 50_000
@@ -59,13 +57,6 @@ def scan_rows(crawl: Crawl, prefix: str, columns: Sequence[Column], limit: int |
                     return
 
     return pa.RecordBatchReader.from_batches(schema, batches())
-
-
-def stored_url(master: Manifest, typed: str) -> str:
-    try:
-        return built_in_limits(master.settings).rules.rewrite(read_url(unwrap(typed)))
-    except ValueError as error:
-        raise InputError(f'"{without_secrets(typed[:200])}" {error}.') from None
 
 
 def unknown_url(url: str) -> InputError:

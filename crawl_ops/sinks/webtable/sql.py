@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from crawl_ops.errors import InputError, JobStreamError
-from crawl_ops.secrets import expand
+from crawl_ops.settings.secrets import expand
 from crawl_ops.sinks.webtable.layout import COLUMNS, Kind, Row
 from crawl_ops.sinks.webtable.table import DEFAULT_NAME, fitted, has_short_key
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
+from pkgutil import resolve_name
 from typing import Protocol
 
 from crawl_ops.errors import InputError
@@ -12,8 +13,11 @@ from crawl_ops.sinks.webtable.layout import Row
 log = logging.getLogger(__name__)
 
 DEFAULT_NAME = "webpage"
-_HBASE = re.compile(r"hbase(\+https?)?://")
-_SQL = re.compile(r"(postgres|postgresql|mysql|mariadb|sqlite)(\+\w+)?://")
+_BACK_ENDS = {
+    r"hbase(\+https?)?": "crawl_ops.sinks.webtable.hbase:HBaseTable",
+    r"(postgres|postgresql|mysql|mariadb|sqlite)(\+\w+)?": "crawl_ops.sinks.webtable.sql:SqlTable",
+}
+"""The class for each kind of address. Its client library is imported only when it is used."""
 _LARGEST_FIRST = ("content", "text", "jobstreamPage", "outlinks", "inlinks", "headers", "metadata", "title")
 
 
@@ -30,24 +34,23 @@ class Table(Sink, Protocol):
 
 
 def is_table_address(text: str) -> bool:
-    return bool(_HBASE.match(text) or _SQL.match(text))
+    return _back_end_of(text) is not None
 
 
 def open_table(address: str) -> Table:
-    """Connects only once it is used."""
-    if _HBASE.match(address):
-        from crawl_ops.sinks.webtable.hbase import HBaseTable
-
-        return HBaseTable(address)
-    if _SQL.match(address):
-        from crawl_ops.sinks.webtable.sql import SqlTable
-
-        return SqlTable(address)
+    """Return the table at an address. It connects only once it is used."""
+    if back_end := _back_end_of(address):
+        table: Table = resolve_name(back_end)(address)
+        return table
     # The address is not repeated: it may hold a password.
     raise InputError(
         "That is not a table's address. Write hbase://HOST:PORT/TABLE, postgresql://USER@HOST/DATABASE, "
         "mysql://USER@HOST/DATABASE or sqlite:///FILE."
     )
+
+
+def _back_end_of(address: str) -> str | None:
+    return next((name for schemes, name in _BACK_ENDS.items() if re.match(f"(?:{schemes})://", address)), None)
 
 
 def fitted(row: Row, fits: Callable[[Row], bool], limit: str) -> Row:

@@ -11,17 +11,17 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
+from crawl_ops.batches.stop import request_stop
 from crawl_ops.errors import InputError, JobStreamError
-from crawl_ops.steps import submissions
-from crawl_ops.steps.explain import explain
-from crawl_ops.steps.seeding import inject_seeds
-from crawl_ops.steps.stop import request_stop
+from crawl_ops.operations import submissions
+from crawl_ops.operations.seeding import inject_seeds
+from crawl_ops.reports.dashboard import read_figures, read_live
+from crawl_ops.reports.explain import explain
+from crawl_ops.seeds.seed import BadSeed, make_seed
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.locations import open_filesystem
-from crawl_ops.urls.seed import BadSeed, make_seed
+from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.web.dashboard.access import HEADERS, Grant, Login, granted, submitted
 from crawl_ops.web.dashboard.pages import page
-from crawl_ops.web.dashboard.readings import read_live, read_standing
 from crawl_ops.web.search import search_app
 
 Granted = Annotated[Grant, Depends(granted)]
@@ -72,7 +72,7 @@ def overview(request: Request, grant: Granted) -> Response:
     with Crawl(open_filesystem(grant.location)) as crawl:
         if not crawl.exists():
             return page(request, "empty", grant=grant)
-        return page(request, "overview", grant=grant, live=read_live(crawl), standing=read_standing(crawl))
+        return page(request, "overview", grant=grant, live=read_live(crawl), figures=read_figures(crawl))
 
 
 @_routes.get("/crawls/{crawl}/live")

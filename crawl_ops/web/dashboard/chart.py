@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crawl_ops.web.dashboard.readings import Point
+from crawl_ops.reports.dashboard import Point
+from crawl_ops.settings.durations import DAY
 
 _STEPS = 4
 
@@ -35,7 +36,7 @@ def chart_of(points: Sequence[Point]) -> Chart | None:
     def height(count: int) -> float:
         return round(100 - 100 * count / (step * _STEPS), 2)
 
-    form = "%H:%M:%S" if span < 600 else "%d %b %H:%M" if span < 10 * 86400 else "%d %b %Y"
+    form = "%H:%M:%S" if span < 600 else "%d %b %H:%M" if span < 10 * DAY else "%d %b %Y"
     return Chart(
         [
             Mark(round(100 * (point.time - first) / span, 2), height(point.pages), height(point.frontier), point)

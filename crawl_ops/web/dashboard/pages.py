@@ -10,11 +10,11 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from crawl_ops.durations import format_duration
-from crawl_ops.inert import for_terminal
-from crawl_ops.steps.readable import readable
+from crawl_ops.escaping import for_terminal
+from crawl_ops.reports.dashboard import ROWS
+from crawl_ops.reports.readable import readable
+from crawl_ops.settings.durations import format_duration
 from crawl_ops.web.dashboard.chart import chart_of
-from crawl_ops.web.dashboard.readings import ROWS
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

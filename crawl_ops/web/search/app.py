@@ -12,10 +12,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
+from crawl_ops.crawldb.linkdb import inlinks
 from crawl_ops.errors import InputError, JobStreamError
+from crawl_ops.operations.submissions import MAX_URL_LENGTH, QueueFullError, submit
 from crawl_ops.search.searcher import MAX_RESULTS
-from crawl_ops.steps.linkdb import inlinks
-from crawl_ops.steps.submissions import MAX_URL_LENGTH, QueueFullError, submit
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.web.search.live import LiveIndex, NoIndexError
 

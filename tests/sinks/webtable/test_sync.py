@@ -10,12 +10,12 @@ import requests
 import sqlalchemy as sa
 
 from crawl_ops.errors import InputError, JobStreamError
+from crawl_ops.recovery.rollback import rollback
 from crawl_ops.sinks.webtable.sql import SqlTable
 from crawl_ops.sinks.webtable.sync import sync_table
-from crawl_ops.steps.remove import remove_host
-from crawl_ops.steps.rollback import rollback
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.views import query
+from crawl_ops.storage.queries import query
+from crawl_ops.upkeep.remove import remove_host
 from tests.support.cli import jobstream
 from tests.support.crawls import crawled, record, rows, run, seeded
 from tests.support.web import html

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from crawl_ops.orchestration.home import Home
+from crawl_ops.orchestration.embedded.home import Home
 from tests import servers
 from tests.servers.process import http
 from tests.support.airflow import Gate, embedded_airflow, fetched_urls

@@ -8,16 +8,16 @@ from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 from selectolax.lexbor import LexborHTMLParser
 
-from crawl_ops.steps import submissions
-from crawl_ops.steps.batches import batch_path
-from crawl_ops.steps.chain import Chain
+from crawl_ops.batches.batch import batch_path
+from crawl_ops.batches.chain import Chain
+from crawl_ops.batches.stop import stop_requested
+from crawl_ops.operations import submissions
+from crawl_ops.reports.dashboard import CHART_BATCHES, RECENT_BATCHES, read_figures
 from crawl_ops.steps.plan import plan
 from crawl_ops.steps.stats import Report
-from crawl_ops.steps.stop import stop_requested
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.web.dashboard.access import FORM_BYTES, Grant
 from crawl_ops.web.dashboard.app import dashboard_app
-from crawl_ops.web.dashboard.readings import CHART_BATCHES, RECENT_BATCHES, read_standing
 from tests.support.cli import jobstream
 from tests.support.crawls import crawled, seeded, statuses
 from tests.support.web import Web
@@ -193,6 +193,6 @@ def test_a_long_history_is_sampled_from_end_to_end(crawl):
         totals = replace(report.totals, committed_at=report.totals.committed_at + number, pages=number)
         crawl.write_record(batch_path(number, "report"), replace(report, totals=totals))
     crawl.change("test", lambda draft: replace(draft, closed_batch=300))
-    pages = [point.pages for point in read_standing(crawl).history]
+    pages = [point.pages for point in read_figures(crawl).history]
     assert CHART_BATCHES / 2 < len(pages) <= CHART_BATCHES + RECENT_BATCHES + 2
     assert {0, 300} <= set(pages)

@@ -5,9 +5,9 @@ import requests
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from crawl_ops.operations.seeding import prepare
+from crawl_ops.operations.submissions import pending
 from crawl_ops.search.indexer import update_index
-from crawl_ops.steps.seeding import prepare
-from crawl_ops.steps.submissions import pending
 from crawl_ops.web.search import live, search_app
 from tests import servers
 from tests.support.airflow import until

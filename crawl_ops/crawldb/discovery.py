@@ -1,0 +1,74 @@
+"""From the links of fetched pages to the URLs that join the crawl."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from crawl_ops.crawldb.sites import limits_of, load_sites
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.scope import Scope, Site
+
+_BATCH_ROWS = 200_000
+_VERDICTS = pa.schema({"url": pa.string(), "key": pa.string(), "host": pa.string(), "site": pa.string()})
+
+
+def edges_sql(chunk_rows: str, *, obey_nofollow: bool, redirects: bool = True) -> str:
+    """SQL for the links and redirects in some chunks. `depth` and `hops` are the target's, the rest the source's.
+
+    A redirect's target keeps the depth. It starts with no score, unless it takes the place of a seed.
+    """
+    links = f"""
+        SELECT source, link.target, depth + 1 AS depth, 0 AS hops, site, score, fan_out, fetched_at, link.sitemap,
+               CASE WHEN link.modified <= seconds(fetched_at) THEN link.modified END AS modified
+        FROM (SELECT key AS source, depth, site, score, fetched_at, len(links) AS fan_out, unnest(links) AS link
+              FROM {chunk_rows})
+        WHERE {"NOT link.nofollow" if obey_nofollow else "true"}"""
+    return f"{links} UNION ALL {redirect_edges_sql(chunk_rows, 'outcome', 'fetched_at')}" if redirects else links
+
+
+def redirect_edges_sql(rows: str, status: str, time: str) -> str:
+    return f"""
+        SELECT key AS source, redirect AS target, depth, hops + 1 AS hops, site,
+               CASE WHEN depth = 0 THEN score ELSE 0 END AS score, 1 AS fan_out, {time} AS fetched_at,
+               kind <> 'page' AS sitemap, NULL::DOUBLE AS modified
+        FROM {rows} WHERE {status} IN ('redir_temp', 'redir_perm') AND redirect <> url"""
+
+
+def admit_targets(
+    crawl: Crawl, db: Database, master: Manifest, edges: str, new_sites: Sequence[Site] = ()
+) -> Counter[str]:
+    """Fill the table `admitted` with the distinct targets that join the crawl. Returns the rest, counted by reason."""
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE targets AS
+        SELECT target AS url, site AS source_site, min(depth) AS depth, min(hops) AS hops,
+               bool_or(sitemap) AS sitemap, max(modified) AS modified
+        FROM ({edges}) GROUP BY target, site""")
+    db.execute("CREATE OR REPLACE TEMP TABLE verdicts (url VARCHAR, key VARCHAR, host VARCHAR, site VARCHAR)")
+    refused: Counter[str] = Counter()
+    query = "SELECT url, source_site, depth, hops, sitemap FROM targets WHERE rowid >= $start AND rowid < $end"
+    start, limits = 0, limits_of(master.settings)
+    while rows := db.execute(query, {"start": start, "end": start + _BATCH_ROWS}).fetchall():
+        start += _BATCH_ROWS
+        sites = load_sites(crawl, db, master, (host_of(row[0]) for row in rows), (row[1] for row in rows))
+        admit = Scope(limits, [*sites, *new_sites]).admit
+        verdicts = [
+            (url, admit(url, depth, site, hops=hops, sitemap=sitemap)) for url, site, depth, hops, sitemap in rows
+        ]
+        joining = [(url, site.url) for url, site in verdicts if not isinstance(site, str)]
+        refused.update(str(reason) for _, reason in {(url, why) for url, why in verdicts if isinstance(why, str)})
+        urls = [url for url, _ in joining]
+        columns = [urls, list(map(key_of, urls)), list(map(host_of, urls)), [site for _, site in joining]]
+        db.register("batch", pa.table(columns, _VERDICTS))
+        db.execute("INSERT INTO verdicts FROM batch")
+    db.execute("""
+        CREATE OR REPLACE TEMP TABLE admitted AS
+        SELECT url, key, host, site, depth, hops, sitemap, modified
+        FROM (SELECT url, key, host, min(site) AS site FROM verdicts GROUP BY ALL)
+        JOIN (SELECT url, min(depth) AS depth, min(hops) AS hops, bool_or(sitemap) AS sitemap, max(modified) AS modified
+              FROM targets GROUP BY url) USING (url);
+        DROP TABLE targets; DROP TABLE verdicts""")
+    return refused

@@ -1,0 +1,234 @@
+"""The link database: who links to a URL, and with which words. It follows the change feed, apart from the crawl's loop.
+
+| table     | one row for  | columns                                                                             |
+|-----------|--------------|-------------------------------------------------------------------------------------|
+| `linkdb`  | a link       | key (the target's key, a space, the source's key), target, source, anchor, nofollow |
+| `inbound` | a live page  | key, url, anchors, score, and the version in which one of the two last changed      |
+
+`inbound` is what other pages give a page. Its version tells each consumer which pages to index again.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import pyarrow as pa
+
+from crawl_ops.storage.copies import read_copies
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import (
+    Database,
+    arrow,
+    copy_to,
+    database,
+    downloaded_sql,
+    in_place_sql,
+    one,
+    parquet,
+    run,
+)
+from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import LAST_KEY, Edit, apply_edit, overlapping, sorted_file, table_sql
+from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.urls.key import key_of
+
+LINKDB = pa.schema({**dict.fromkeys(("key", "target", "source", "anchor"), pa.string()), "nofollow": pa.bool_()})
+INBOUND = pa.schema(
+    {
+        "key": pa.string(),
+        "url": pa.string(),
+        "anchors": pa.list_(pa.string()),
+        "score": pa.float64(),
+        "version": pa.int64(),
+    }
+)
+MAX_ANCHORS = 50
+_TABLES = ("linkdb", "inbound")
+_RUN_LINKS = 500_000
+
+_LINKS_OF_COPIES = """
+    SELECT source_key, source, link.target, coalesce(link.anchor, '') AS anchor,
+           coalesce(link.nofollow, false) AS nofollow
+    FROM (SELECT key AS source_key, url AS source, unnest(links) AS link FROM copies) WHERE link.target <> source"""
+
+# A link that a changed page still has is both withdrawn and added, and then costs no rewrite.
+_LINK_CHANGES = """
+    SELECT new.* FROM (FROM edits QUALIFY row_number() OVER (PARTITION BY key ORDER BY removed, anchor) = 1) new
+    LEFT JOIN old USING (key)
+    WHERE new.removed OR (new.anchor, new.nofollow) IS DISTINCT FROM (old.anchor, old.nofollow)"""
+
+_INBOUND_CHANGES = """
+    SELECT edits.* FROM edits LEFT JOIN old USING (key)
+    WHERE edits.removed OR (edits.anchors, edits.score) IS DISTINCT FROM (old.anchors, old.score)"""
+
+
+@dataclass(frozen=True)
+class Inlink:
+    source: str
+    anchor: str
+
+
+@dataclass(frozen=True)
+class LinkState:
+    cursor: Cursor
+    """The version that the tables describe."""
+    since: int
+    """The version from which they were last built afresh. `inbound` says nothing of changes before it."""
+
+
+def update_linkdb(crawl: Crawl, *, verify: bool = False) -> Manifest:
+    """Bring the link database up to date. Returns a version of the crawl with tables that are current for it.
+
+    With `verify`, tables whose files are damaged are built afresh.
+    """
+    while True:
+        master = crawl.current()
+        state = link_state(crawl, master)
+        if verify and any(crawl.fault_of(region.file) for name in _TABLES for region in master.regions(name)):
+            state = None
+        if state and not master.changed_since(state.cursor.version):
+            return master
+        with database(crawl) as db:
+            updated = _updated(crawl, db, master, state)
+        if _commit(crawl, master, updated):
+            return updated
+
+
+def link_state(crawl: Crawl, master: Manifest) -> LinkState | None:
+    """None where the tables must be built afresh: there are none, or the feed does not lead on from them."""
+    noted = master.extra.get("linkdb")
+    # A repair may have replaced the tables and left the note.
+    if not noted or noted["files"] != _fingerprint(master):
+        return None
+    cursor = Cursor.parse(noted["cursor"])
+    return None if why_start_over(crawl, master, cursor) else LinkState(cursor, noted["since"])
+
+
+def inlinks(crawl: Crawl, url: str, limit: int = 100) -> list[Inlink]:
+    """The live pages that link to a normalised URL, in the order of their URLs. Current without an update."""
+    master, low = crawl.current(), f"{key_of(url)} "
+    state = link_state(crawl, master)
+    span = {"low": low, "high": low + LAST_KEY, "url": url, "limit": limit}
+    with database(crawl) as db:
+        _select_sources(crawl, db, master, state)
+        regions = overlapping(master, "linkdb", low, low + LAST_KEY) if state else []
+        table = in_place_sql(crawl, db, (region.file for region in regions), LINKDB)
+        query = f"""
+            SELECT source, anchor FROM {table}
+            WHERE key >= $low AND key < $high AND source NOT IN (SELECT url FROM changed_pages)
+            ORDER BY source LIMIT $limit"""
+        found = run(db, query, span).fetchall()
+        for copies in read_copies(crawl, db, master, "sources", ["links"]):
+            db.register("copies", copies)
+            query = f"SELECT source, min(anchor) FROM ({_LINKS_OF_COPIES}) WHERE target = $url GROUP BY source"
+            found = sorted(found + run(db, query, span).fetchall())[:limit]
+    return [Inlink(*row) for row in found]
+
+
+def _updated(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> Manifest:
+    draft = master if state else replace(master, tables={**master.tables, **dict.fromkeys(_TABLES, ())})
+    _select_sources(crawl, db, master, state)
+    edits = [*_withdrawn_links(crawl, db, draft), *_added_links(crawl, db, master)]
+    draft = apply_edit(crawl, db, draft, Edit("linkdb", edits, _LINK_CHANGES))
+    if state:
+        targets = f"UNION SELECT split_part(key, ' ', 1) FROM {parquet(edits)}" if edits else ""
+        keys = f"SELECT key FROM {changed_keys_sql(crawl, master, state.cursor, False)} {targets}"
+    else:
+        keys = f"SELECT key FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL"
+    db.execute(f"CREATE TEMP TABLE touched AS {keys} ORDER BY key")
+    draft = apply_edit(crawl, db, draft, Edit("inbound", list(_inbound(crawl, db, draft)), _INBOUND_CHANGES))
+    since = state.since if state else master.version
+    note = {"cursor": str(Cursor.at(master)), "since": since, "files": _fingerprint(draft)}
+    return replace(draft, extra={**draft.extra, "linkdb": note})
+
+
+def _commit(crawl: Crawl, master: Manifest, updated: Manifest) -> bool:
+    """A merge that came between costs nothing. False if another update did."""
+
+    def edit(draft: Manifest) -> Manifest | None:
+        if (draft.extra.get("linkdb"), _fingerprint(draft)) != (master.extra.get("linkdb"), _fingerprint(master)):
+            return None
+        tables = {**draft.tables, **{name: updated.regions(name) for name in _TABLES}}
+        return replace(draft, tables=tables, extra={**draft.extra, "linkdb": updated.extra["linkdb"]})
+
+    return crawl.change("linkdb", edit) is not None
+
+
+def _fingerprint(master: Manifest) -> str:
+    paths = " ".join(region.file.path for name in _TABLES for region in master.regions(name))
+    return hashlib.sha256(paths.encode()).hexdigest()[:16]
+
+
+def _select_sources(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> None:
+    """Fill `changed_pages`, whose links in the table are void, and `sources`, the live pages that it lacks."""
+    changed = changed_keys_sql(crawl, master, state.cursor, True) if state else None
+    db.execute(f"CREATE TEMP TABLE changed_pages AS SELECT key, url FROM {changed or parquet([], CRAWLDB)}")
+    first, last = one(db, "SELECT min(key), max(key) FROM changed_pages") if changed else ("", LAST_KEY)
+    regions = overlapping(master, "crawldb", first, last) if last else []
+    db.execute(f"""
+        CREATE TEMP TABLE sources AS
+        SELECT key, url, page_segment FROM {downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)}
+        {"SEMI JOIN changed_pages USING (key)" if changed else ""} WHERE page_segment IS NOT NULL""")
+
+
+def _withdrawn_links(crawl: Crawl, db: Database, draft: Manifest) -> Iterator[Path]:
+    """Found in the table itself, since the copies that they came from may have been compacted away."""
+    for region in draft.regions("linkdb") if one(db, "SELECT count(*) FROM changed_pages")[0] else ():
+        rows, target = downloaded_sql(crawl, [region.file]), crawl.scratch()
+        query = f"SELECT *, true AS removed FROM {rows} WHERE source IN (SELECT url FROM changed_pages) ORDER BY key"
+        if copy_to(db, target, query):
+            yield target
+        crawl.trim_cache()
+
+
+def _added_links(crawl: Crawl, db: Database, master: Manifest) -> Iterator[Path]:
+    held: list[pa.Table] = []
+    for copies in read_copies(crawl, db, master, "sources", ["links"]):
+        db.register("copies", copies)
+        held.append(arrow(db, _LINKS_OF_COPIES))
+        if sum(map(len, held)) >= _RUN_LINKS:
+            yield _sorted_run(crawl, db, pa.concat_tables(held))
+            held = []
+    if any(map(len, held)):
+        yield _sorted_run(crawl, db, pa.concat_tables(held))
+
+
+def _sorted_run(crawl: Crawl, db: Database, links: pa.Table) -> Path:
+    targets = links["target"].unique()
+    db.register("found_links", links)
+    db.register("targets", pa.table({"target": targets, "target_key": list(map(key_of, targets.to_pylist()))}))
+    # A space sorts before every character of a URL, so the links sort as their targets do.
+    query = """
+        SELECT target_key || ' ' || source_key AS key, target, source, anchor, nofollow, false AS removed
+        FROM found_links JOIN targets USING (target)"""
+    return sorted_file(crawl, db, query)
+
+
+def _inbound(crawl: Crawl, db: Database, draft: Manifest) -> Iterator[Path]:
+    """The `touched` keys' rows, in ranges that span at most about one region of each table."""
+    firsts = {region.first.partition(" ")[0] for name in ("crawldb", "linkdb") for region in draft.regions(name)[1:]}
+    for low, high in pairwise(["", *sorted(firsts), LAST_KEY]):
+        span = {"low": low, "high": high, "version": draft.version}
+        if not one(db, "SELECT count(*) FROM touched WHERE key >= $low AND key < $high", span)[0]:
+            continue
+        records = downloaded_sql(crawl, (region.file for region in overlapping(draft, "crawldb", low, high)), CRAWLDB)
+        links = downloaded_sql(crawl, (region.file for region in overlapping(draft, "linkdb", low, high)), LINKDB)
+        query = f"""
+            WITH pages AS (
+                SELECT key, url, score, page_segment IS NULL AS removed
+                FROM (FROM touched WHERE key >= $low AND key < $high) LEFT JOIN {records} USING (key)
+            ), commonest AS (
+                SELECT target AS url, anchor FROM {links}
+                WHERE key >= $low AND key < $high AND anchor <> '' AND NOT nofollow
+                      AND target IN (SELECT url FROM pages WHERE NOT removed)
+                GROUP BY target, anchor
+                QUALIFY row_number() OVER (PARTITION BY target ORDER BY count(*) DESC, anchor) <= {MAX_ANCHORS}
+            )
+            SELECT key, url, coalesce(anchors, []) AS anchors, score, $version::BIGINT AS version, removed
+            FROM pages
+            LEFT JOIN (SELECT url, list_sort(list(anchor)) AS anchors FROM commonest GROUP BY url) USING (url)"""
+        yield sorted_file(crawl, db, query, span)
+        crawl.trim_cache()

@@ -1,0 +1,188 @@
+"""Seeds as records and sites."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crawl_ops.crawldb.configure import reconsider_scope
+from crawl_ops.crawldb.hosts import lift_blocks
+from crawl_ops.crawldb.sites import limits_of, site_names
+from crawl_ops.processes import rare_collections
+from crawl_ops.seeds.reading import BadSeed, Seed
+from crawl_ops.settings.model import Settings
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, arrow, database, one, parquet
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.refusal import Refusal
+from crawl_ops.urls.scope import folder_of, twin_of
+
+_BATCH_ROWS, _RUN_BATCHES = 50_000, 60
+_PLAIN_SITES_A_HOST = 16
+_SCHEMA = pa.schema(
+    {
+        "url": pa.string(),
+        "score": pa.float64(),
+        "own_interval": pa.float64(),
+        "fixed_interval": pa.bool_(),
+        "mode": pa.string(),
+        "max_pages": pa.int32(),
+        "metadata": pa.map_(pa.string(), pa.string()),
+        "key": pa.string(),
+        "host": pa.string(),
+        "site": pa.string(),
+        "line": pa.int64(),
+    }
+)
+_HAS_OPTIONS = "(mode IS NOT NULL OR max_pages IS NOT NULL OR own_interval IS NOT NULL OR cardinality(metadata) > 0)"
+
+LAST_OF_EACH = "SELECT * FROM edits WHERE line IN (SELECT max(line) FROM edits GROUP BY key)"
+"""Of a URL that is given twice the last line holds."""
+
+# A known URL keeps its record. One that was only a link so far becomes a seed, and one that has never given an
+# answer is tried again, since whoever names it again has probably mended something.
+SEED_RECORDS = f"""
+    SELECT key, seed.url, seed.host, 0 AS depth, 0 AS hops, seed.site,
+           coalesce(old.status, 'unfetched') AS status, coalesce(old.retries, 0) AS retries,
+           coalesce(old.kind, 'page') AS kind,
+           CASE WHEN old.last_fetch IS NULL THEN coalesce(seed.score, 1.0) ELSE old.score END AS score,
+           map_concat(old.metadata, seed.metadata) AS metadata,
+           coalesce(seed.own_interval, old.own_interval) AS own_interval,
+           seed.fixed_interval OR coalesce(old.fixed_interval, false) AS fixed_interval,
+           coalesce(seed.own_interval, old.fetch_interval, $interval) AS fetch_interval,
+           CASE WHEN old.next_fetch IS NULL OR never_answered THEN to_timestamp($now)
+                ELSE old.next_fetch END AS next_fetch
+    FROM ({LAST_OF_EACH}) seed
+    LEFT JOIN (SELECT *, http_status IS NULL AND modified IS NULL AND reason NOT LIKE 'disallowed%'
+                         AND seconds(next_fetch) > $now AS never_answered FROM old) old USING (key)
+    WHERE old.key IS NULL OR old.depth > 0 OR old.hops > 0 OR never_answered"""
+
+_SITES = """
+    SELECT edits.* REPLACE (edits.trusted OR coalesce(old.trusted, false) AS trusted)
+    FROM edits LEFT JOIN old USING (key)
+    WHERE old.key IS NULL OR edits.trusted AND (
+        NOT old.trusted OR has_options AND (edits.mode, edits.fetch_interval, edits.max_pages, edits.labels)
+            IS DISTINCT FROM (old.mode, old.fetch_interval, old.max_pages, old.labels))"""
+
+
+@dataclass
+class SeedFile:
+    """Seeds on scratch disk, in runs that are each sorted by key."""
+
+    runs: Sequence[Path] = ()
+    urls: int = 0
+    bad: int = 0
+
+
+@rare_collections()
+def write_seeds(
+    crawl: Crawl, seeds: Iterable[Seed | BadSeed], settings: Settings, on_bad: Callable[[BadSeed], None]
+) -> SeedFile:
+    file, rules = SeedFile(), limits_of(settings).rules
+
+    def admitted() -> Iterator[Seed]:
+        for seed in seeds:
+            if isinstance(seed, Seed):
+                url = rules.rewrite(seed.url)
+                # A seed is the way to the pages that scope.include asks for.
+                if (refusal := rules.refusal(url)) in (None, Refusal.NOT_INCLUDED):
+                    yield seed if url == seed.url else seed._replace(url=url)
+                    continue
+                seed = BadSeed("seeds", 0, url, f"is ruled out: {refusal}")
+            file.bad += not seed.kept
+            on_bad(seed)
+
+    remaining = admitted()
+    runs: list[Future[Path]] = []
+    batches = iter(lambda: list(islice(remaining, _BATCH_ROWS)), [])
+    # One run is sorted while the next is read. A single sort would spill four times the seeds' size to disk.
+    with ThreadPoolExecutor(1) as sorter:
+        for first in batches:
+            unsorted = crawl.scratch()
+            with pq.ParquetWriter(
+                unsorted, _SCHEMA, compression="lz4", use_dictionary=False, write_statistics=False
+            ) as writer:
+                for batch in chain([first], islice(batches, _RUN_BATCHES - 1)):
+                    writer.write_table(_table(batch, file.urls))
+                    file.urls += len(batch)
+            if runs:
+                runs[-1].result()
+            runs.append(sorter.submit(_sorted_run, crawl, unsorted))
+    file.runs = [run.result() for run in runs]
+    return file
+
+
+def _sorted_run(crawl: Crawl, unsorted: Path) -> Path:
+    with database(crawl) as db:
+        run = sorted_file(crawl, db, f"FROM {parquet([unsorted])}")
+    unsorted.unlink()
+    return run
+
+
+def _table(seeds: list[Seed], first_line: int) -> pa.Table:
+    urls, *options = zip(*seeds, strict=True)
+    # Most seed files have no options, and a column of one value is far quicker to make.
+    columns = [
+        pa.repeat(pa.scalar(values[0], field.type), len(urls)) if values.count(values[0]) == len(urls) else values
+        for values, field in zip(options, list(_SCHEMA)[1:], strict=False)
+    ]
+    derived = [list(map(derive, urls)) for derive in (key_of, host_of, folder_of)]
+    return pa.table([urls, *columns, *derived, range(first_line, first_line + len(urls))], _SCHEMA)
+
+
+def _sites(crawl: Crawl, db: Database, seeds: str, *, by_prefix: bool, trusted: bool) -> Path:
+    """Unless the scope goes by prefix, one site stands for its host. A few more are kept for a change of mode."""
+    query = f"""
+        CREATE OR REPLACE TEMP TABLE seed_sites AS
+        WITH plain AS (
+            SELECT min_by(site, (length(site), site), {_PLAIN_SITES_A_HOST}) AS nearest
+            FROM (SELECT DISTINCT site FROM {seeds} WHERE NOT ($by_prefix OR {_HAS_OPTIONS}))
+            GROUP BY regexp_extract(site, '^[^/]*//[^/]*')
+        ), own AS (
+            SELECT site AS url, mode, own_interval AS fetch_interval, fixed_interval, max_pages, metadata AS labels,
+                   {_HAS_OPTIONS} AS has_options
+            FROM {seeds} WHERE $by_prefix OR {_HAS_OPTIONS}
+            QUALIFY row_number() OVER (PARTITION BY site ORDER BY has_options DESC, line DESC) = 1
+        )
+        FROM own UNION ALL BY NAME
+        SELECT url, false AS has_options FROM (SELECT unnest(nearest) AS url FROM plain) ANTI JOIN own USING (url)"""
+    (count,) = one(db, query, {"by_prefix": by_prefix})
+    db.execute("CREATE OR REPLACE TEMP TABLE site_names (url VARCHAR, key VARCHAR, host VARCHAR, domain VARCHAR)")
+    for start in range(0, count, _BATCH_ROWS):
+        query = f"SELECT url FROM seed_sites WHERE rowid >= {start} AND rowid < {start + _BATCH_ROWS}"
+        db.register("named", site_names(arrow(db, query)["url"].to_pylist()))
+        db.execute("INSERT INTO site_names FROM named")
+    query = "SELECT *, $trusted AS trusted FROM seed_sites JOIN site_names USING (url)"
+    return sorted_file(crawl, db, query, {"trusted": trusted})
+
+
+def add_seeds(
+    crawl: Crawl, db: Database, draft: Manifest, file: SeedFile, *, trusted: bool, records: str = SEED_RECORDS
+) -> Manifest:
+    """`records` is the Edit's select, for those who treat known URLs otherwise."""
+    if not file.runs:
+        return draft
+    before, seeds = draft, parquet(file.runs)
+    sites = _sites(crawl, db, seeds, by_prefix=draft.settings.scope.mode == "prefix", trusted=trusted)
+    draft = apply_edit(crawl, db, draft, Edit("sites", [sites], _SITES))
+    known = table_sql(crawl, before, "sites")
+    query = f"SELECT count(*) FROM {parquet([sites])} new SEMI JOIN {known} old USING (key) WHERE has_options"
+    if draft.regions("sites") != before.regions("sites") and one(db, query)[0]:
+        draft = reconsider_scope(crawl, db, draft)
+    params = {"interval": draft.settings.recrawl.interval, "now": time.time()}
+    draft = apply_edit(crawl, db, draft, Edit("crawldb", file.runs, records, params))
+    if trusted:
+        draft = lift_blocks(crawl, db, draft, f"last_success IS NULL AND host IN (SELECT host FROM {seeds})")
+    removed = tuple(
+        host
+        for host in draft.removed_hosts
+        if not one(db, f"SELECT count(*) FROM {seeds} WHERE host IN $names", {"names": [host, twin_of(host)]})[0]
+    )
+    return draft if draft == before else replace(draft, plan_epoch=before.plan_epoch + 1, removed_hosts=removed)

@@ -1,0 +1,93 @@
+"""The crawl's scope, from its settings and its sites table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+
+from crawl_ops.errors import InputError
+from crawl_ops.settings.model import Settings
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, name_values
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import table_sql
+from crawl_ops.storage.schemas import SITES
+from crawl_ops.urls.domains import domain_of
+from crawl_ops.urls.filters import UrlRules
+from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.scope import Limits, Scope, Site
+from crawl_ops.urls.typed import read_url, unwrap, without_secrets
+
+_LOAD_WHOLE = 20_000
+
+
+def limits_of(settings: Settings) -> Limits:
+    """For the steps that crawl. It runs the crawl's URL plugins."""
+    limits = built_in_limits(settings)
+    if not settings.plugins.url_rules:
+        return limits
+    from crawl_ops.plugins.url_rules import PluggedRules
+
+    return replace(limits, rules=PluggedRules(**asdict(limits.rules), plugins=settings.plugins.url_rules))
+
+
+def built_in_limits(settings: Settings) -> Limits:
+    """For whatever only looks at a crawl, and so must import no code that its settings name."""
+    scope = settings.scope
+    rules = UrlRules(
+        scope.include,
+        scope.exclude,
+        scope.drop_params,
+        scope.max_url_length,
+        scope.max_repeats,
+        scope.rules,
+        scope.rewrites,
+    )
+    return Limits(scope.mode, rules, scope.max_depth, settings.fetch.max_redirects)
+
+
+def load_sites(
+    crawl: Crawl, db: Database, master: Manifest, hosts: Iterable[str], names: Iterable[str | None] = ()
+) -> list[Site]:
+    """At least the sites that may cover some hosts, and those with the given names."""
+    wanted = "true"
+    if master.rows("sites") > _LOAD_WHOLE:
+        name_values(db, "wanted_domains", "domain", {domain_of(host) for host in set(hosts)})
+        name_values(db, "wanted_sites", "url", set(filter(None, names)))
+        wanted = "domain IN (FROM wanted_domains) OR url IN (FROM wanted_sites)"
+    return read_sites(db, f"FROM {table_sql(crawl, master, 'sites')} WHERE {wanted}")
+
+
+def load_scope(
+    crawl: Crawl, db: Database, master: Manifest, hosts: Iterable[str], names: Iterable[str | None] = ()
+) -> Scope:
+    return Scope(built_in_limits(master.settings), load_sites(crawl, db, master, hosts, names))
+
+
+def read_sites(db: Database, rows: str) -> list[Site]:
+    query = f"SELECT url, mode, fetch_interval, fixed_interval, max_pages, labels, trusted FROM ({rows})"
+    return [
+        Site(url, mode, interval, bool(fixed), cap, tuple(labels.items()) if labels else (), trusted)
+        for url, mode, interval, fixed, cap, labels, trusted in db.execute(query).fetchall()
+    ]
+
+
+def site_names(urls: list[str]) -> pa.Table:
+    """The columns by which sites are found."""
+    hosts = list(map(host_of, urls))
+    domains = {host: domain_of(host) for host in set(hosts)}
+    columns = [urls, list(map(key_of, urls)), hosts, [domains[host] for host in hosts]]
+    return pa.table(columns, pa.schema(list(SITES)[: len(columns)]))
+
+
+def sites_table(sites: Sequence[Site]) -> pa.Table:
+    names = site_names([site.url for site in sites])
+    options = [[getattr(site, name) for site in sites] for name in SITES.names[names.num_columns :]]
+    return pa.table([*names.columns, *options], SITES)
+
+
+def stored_url(master: Manifest, typed: str) -> str:
+    try:
+        return built_in_limits(master.settings).rules.rewrite(read_url(unwrap(typed)))
+    except ValueError as error:
+        raise InputError(f'"{without_secrets(typed[:200])}" {error}.') from None

@@ -1,0 +1,135 @@
+"""The one table of what an outcome does to a record: status, retries, schedule and score. It follows Nutch's.
+
+| outcome                | status                       | next due                         | copy   |
+|------------------------|------------------------------|----------------------------------|--------|
+| fetched                | fetched                      | by the schedule                  | new    |
+| notmodified            | notmodified                  | by the schedule                  | kept   |
+| partial                | fetched                      | in a day, while retries are left | new    |
+| redir_temp, redir_perm | the same                     | by the schedule                  | none   |
+| retry                  | unfetched; gone on the third | in a day                         | kept   |
+| gone                   | gone                         | in one and a half intervals      | none   |
+| deferred               | as it was                    | as it was                        | kept   |
+| skipped                | as it was                    | when the settings change         | kept   |
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import HOST_OF_URL, Database, name_values
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import Edit, table_sql
+
+FETCH_STRUCT = """struct_pack(outcome, "time" := seconds(fetched_at), segment, http_status, error, kind, redirect,
+                              signature, etag, last_modified, canonical)"""
+
+
+_GATHERED = """
+    SELECT key, any_value(url) AS url, any_value(host) AS host, min(site) AS site, min(depth) AS depth,
+           min(hops) AS hops, sum(share) AS share, bool_or(sitemap) AS sitemap, max(lastmod) AS lastmod
+    FROM edits WHERE host NOT IN (FROM removed_hosts) GROUP BY key"""
+
+_LATEST = """
+    SELECT key, fetched FROM edits WHERE fetched IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY key ORDER BY fetched.time DESC) = 1"""
+
+_SELECT = f"""
+WITH met AS (
+    SELECT u.key, u.url, u.host, u.share, u.lastmod, old AS o, f.fetched AS f,
+           least(old.depth, u.depth) AS depth, least(old.hops, u.hops) AS hops, coalesce(old.site, u.site) AS site,
+           coalesce(old.kind, CASE WHEN u.sitemap THEN 'sitemap' ELSE 'page' END) AS old_kind,
+           coalesce(old.metadata, s.labels, MAP {{}}) AS metadata,
+           CASE WHEN old.key IS NULL THEN s.fetch_interval ELSE old.own_interval END AS own_interval,
+           coalesce(old.fixed_interval, s.fixed_interval, false) AS fixed,
+           CASE WHEN f.fetched.time <= seconds(old.last_fetch) THEN NULL
+                WHEN f.fetched.outcome = 'retry' AND coalesce(old.retries, 0) + 1 >= $max_failures THEN 'gone'
+                -- The copy that the fetch compared with has gone since.
+                WHEN f.fetched.outcome = 'notmodified' AND old.page_segment IS NULL THEN 'deferred'
+                ELSE f.fetched.outcome END AS event
+    FROM ({_GATHERED}) u
+    LEFT JOIN ({_LATEST}) f ON f.key = u.key
+    LEFT JOIN old ON old.key = u.key
+    LEFT JOIN site_options s ON s.url = u.site
+    WHERE $additions OR old.key IS NOT NULL
+), judged AS (
+    SELECT *, coalesce(event NOT IN ('deferred', 'skipped'), false) AS tried,
+           coalesce(event IN ('fetched', 'partial'), false) AS stored,
+           coalesce(event IN ('redir_temp', 'redir_perm', 'gone'), false) AS dropped,
+           coalesce(own_interval, $interval) AS base,
+           greatest($max_interval, base) AS longest,
+           coalesce(o.fetch_interval, base) AS last_interval,
+           $adaptive AND NOT fixed AND o.page_segment IS NOT NULL AND event IN ('fetched', 'notmodified') AS adapts,
+           CASE WHEN event = 'notmodified' THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
+           CASE WHEN event = 'fetched' THEN 0.8 ELSE 1.4 END AS factor,
+           greatest(last_interval * factor, unchanged_for, $min_interval) AS adapted,
+           CASE WHEN event = 'gone'
+                THEN CASE WHEN last_interval * 1.5 < longest THEN last_interval * 1.5 ELSE longest * 0.9 END
+                WHEN adapts THEN CASE WHEN adapted > longest THEN longest * 0.9 ELSE adapted END
+                WHEN tried AND event <> 'retry' AND NOT ($adaptive AND NOT fixed AND o.status <> 'gone') THEN base
+                ELSE last_interval END AS new_interval,
+           CASE WHEN f.outcome IN ('retry', 'partial') AND tried THEN coalesce(o.retries, 0) + 1
+                WHEN tried AND event <> 'gone' THEN 0 ELSE coalesce(o.retries, 0) END AS retries
+    FROM met
+)
+SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed_interval, retries,
+       new_interval AS fetch_interval,
+       coalesce(o.score, 0) + coalesce(share, 0) AS score,
+       CASE WHEN NOT tried THEN coalesce(o.status, 'unfetched')
+            WHEN event = 'notmodified' AND o.status = 'duplicate' THEN 'duplicate'
+            WHEN event = 'partial' THEN 'fetched'
+            WHEN event = 'retry' THEN 'unfetched'
+            ELSE event END AS status,
+       CASE WHEN event IS NULL THEN o.reason ELSE f.error END AS reason,
+       CASE WHEN event = 'skipped' THEN NULL
+            WHEN event = 'retry' OR event = 'partial' AND retries < $max_failures
+            THEN to_timestamp(f.time + least(86400, base))
+            WHEN adapts THEN to_timestamp(f.time + new_interval - 0.3 * least(unchanged_for, new_interval))
+            WHEN tried THEN to_timestamp(f.time + new_interval)
+            WHEN o.key IS NULL THEN to_timestamp($now)
+            WHEN lastmod > seconds(o.last_fetch) AND seconds(o.next_fetch) > $now THEN to_timestamp($now)
+            ELSE o.next_fetch END AS next_fetch,
+       CASE WHEN tried THEN to_timestamp(f.time) ELSE o.last_fetch END AS last_fetch,
+       CASE WHEN tried THEN o.last_fetch ELSE o.previous_fetch END AS previous_fetch,
+       CASE WHEN tried THEN f.segment ELSE o.last_segment END AS last_segment,
+       CASE WHEN tried THEN f.http_status ELSE o.http_status END AS http_status,
+       CASE WHEN tried AND event <> 'retry' THEN f.redirect ELSE o.redirect END AS redirect,
+       CASE WHEN stored THEN to_timestamp(f.time) ELSE o.modified END AS modified,
+       CASE WHEN stored THEN f.kind ELSE old_kind END AS kind,
+       CASE WHEN stored THEN f.signature WHEN event LIKE 'redir%' THEN NULL ELSE o.signature END AS signature,
+       CASE WHEN stored THEN f.segment WHEN NOT dropped THEN o.page_segment END AS page_segment,
+       CASE WHEN stored THEN event = 'partial' WHEN NOT dropped THEN o.incomplete END AS incomplete,
+       CASE WHEN stored THEN f.canonical WHEN NOT dropped THEN o.canonical END AS canonical,
+       CASE WHEN NOT tried OR event = 'notmodified' THEN o.duplicate_of END AS duplicate_of,
+       CASE WHEN stored THEN f.etag WHEN event = 'notmodified' THEN coalesce(f.etag, o.etag)
+            WHEN NOT dropped THEN o.etag END AS etag,
+       CASE WHEN stored THEN f.last_modified WHEN event = 'notmodified' THEN coalesce(f.last_modified, o.last_modified)
+            WHEN NOT dropped THEN o.last_modified END AS last_modified
+FROM judged"""
+
+
+def updates_sql(outcomes: str) -> str:
+    """SQL for an updates file: some outcomes, with the tables `admitted` and `shares`. One row a key."""
+    return f"""
+        SELECT key, url, coalesce(a.host, {HOST_OF_URL}) AS host, coalesce(f.site, a.site) AS site,
+               least(f.depth, a.depth) AS depth, least(f.hops, a.hops) AS hops,
+               share, sitemap, modified AS lastmod, fetched
+        FROM ({outcomes}) f
+        FULL JOIN (FROM admitted LEFT JOIN shares ON url_hash = hash(url)) a USING (key, url)"""
+
+
+def updates_edit(crawl: Crawl, db: Database, draft: Manifest, files: Sequence[Path], *, additions: bool = True) -> Edit:
+    """The edit that applies some updates files, as outcomes and increments, to the crawldb's current records."""
+    recrawl = draft.settings.recrawl
+    name_values(db, "removed_hosts", "host", draft.removed_hosts)
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE site_options AS
+        SELECT url, labels, fetch_interval, fixed_interval FROM {table_sql(crawl, draft, "sites")}
+        WHERE cardinality(labels) > 0 OR fetch_interval IS NOT NULL""")
+    params = {
+        **recrawl.model_dump(),
+        "adaptive": recrawl.schedule == "adaptive",
+        "additions": additions,
+        "now": time.time(),
+    }
+    return Edit("crawldb", files, _SELECT, params)

@@ -1,0 +1,1 @@
+"""The parser processes, which turn responses into chunks."""

@@ -1,0 +1,54 @@
+"""Messages between the transfer loop and its parser processes."""
+
+import pickle
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crawl_ops.urls.scope import Limits, Site
+
+LENGTH = struct.Struct("<I")
+CHECKPOINT = "checkpoint"
+
+
+@dataclass(frozen=True)
+class ParserSetup:
+    """The first message to a parser. Then come attempts, as plain tuples, and CHECKPOINT.
+
+    It answers an attempt with a list of Found tuples, and CHECKPOINT with a FinishedChunk.
+    """
+
+    segment: str
+    folder: Path
+    agent: str
+    max_bytes: int
+    parse: bool
+    markdown: bool
+    max_links: int
+    max_age: float | None
+    timeout: float
+    memory: int
+    obey_nofollow: bool
+    limits: Limits
+    parser_plugins: tuple[str, ...] = ()
+    row_plugins: tuple[str, ...] = ()
+    plugin_path: tuple[str, ...] = ()
+    """Where the loop's process finds modules. Airflow adds its plugins folder there, and not to the environment."""
+    sites: tuple[Site, ...] = ()
+    follow: frozenset[str] = frozenset()
+    """The hosts whose links the loop wants to hear of."""
+
+
+@dataclass(frozen=True)
+class FinishedChunk:
+    """A finished chunk, or why it could not be written."""
+
+    path: Path | None
+    rows: int = 0
+    error: str | None = None
+
+
+def encode(message: Any) -> bytes:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(data)) + data

@@ -1,0 +1,251 @@
+"""The parser processes, seen from the transfer loop. One that hangs or dies is replaced and costs one page."""
+
+import logging
+import os
+import pickle
+import selectors
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from crawl_ops.errors import JobStreamError, StorageError
+from crawl_ops.fetching.jobs import Attempt, Found, Job
+from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
+from crawl_ops.storage.statuses import Outcome
+
+log = logging.getLogger(__name__)
+
+_BACKLOG_BYTES, _BACKLOG_ITEMS = 32 * 2**20, 256
+_STOCK_ITEMS = 100
+_CHUNK_BYTES = 2**30
+_DEATHS_IN_A_ROW = 10
+PARSER_ENVIRONMENT = {
+    # Arrow's own allocator reserves more address space than parse.memory allows.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    # Or glibc would give each page's buffers back to the kernel and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * 2**20)
+            self.socket.setblocking(False)
+            package_parent = str(Path(__file__).parents[3])
+            path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_parent]))
+            # Not multiprocessing, whose pools break inside an Airflow task.
+            self.child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "crawl_ops.fetching.workers.main", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env={**os.environ, **PARSER_ENVIRONMENT, "PYTHONPATH": path},
+            )
+        self.outgoing: deque[memoryview] = deque()
+        self.incoming = bytearray()
+        self.unanswered: deque[tuple[Job, Attempt] | None] = deque()
+        """None stands for a checkpoint."""
+        self.unpublished: list[tuple[Job, Attempt | None]] = []
+        """Answered, and lost if the process dies. An attempt is kept where it has no body."""
+        self.backlog = self.chunk_bytes = 0
+        self.last_heard = time.monotonic()
+        self.blocked = False
+
+    def end(self) -> None:
+        self.socket.close()
+        self.child.kill()
+        self.child.wait()
+
+
+class ParserPool:
+    def __init__(self, setup: ParserSetup, size: int, selector: selectors.BaseSelector) -> None:
+        self._setup = setup
+        self._greeting = memoryview(encode(setup))
+        self._size = size
+        self._selector = selector
+        self._processes: list[_Process] = []
+        self._deaths = 0
+        self.on_links: Callable[[Iterable[Found]], None] = lambda links: None
+        self.on_lost: Callable[[Job], None] = lambda job: None
+        self.on_chunk: Callable[[Path, int], None] = lambda path, rows: None
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(process.unanswered for process in self._processes)
+
+    @property
+    def has_unpublished(self) -> bool:
+        return any(process.unpublished for process in self._processes)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._processes) == self._size and all(
+            process.backlog > _BACKLOG_BYTES or len(process.unanswered) > _BACKLOG_ITEMS for process in self._processes
+        )
+
+    @property
+    def is_stocked(self) -> bool:
+        """Every process has work for some milliseconds."""
+        return len(self._processes) == self._size and all(
+            len(process.unanswered) > _STOCK_ITEMS for process in self._processes
+        )
+
+    def submit(self, job: Job, attempt: Attempt) -> None:
+        process = min(self._processes, key=_load, default=None)
+        # Processes start as they are needed, so a slow, polite crawl keeps to one.
+        if process is None or (len(process.unanswered) > 4 and len(self._processes) < self._size):
+            process = self._start()
+        self._queue(process, (job, attempt), tuple(attempt))
+        process.backlog += len(attempt.body)
+        process.chunk_bytes += len(attempt.body)
+        if process.chunk_bytes > _CHUNK_BYTES:
+            self._checkpoint(process)
+
+    def warm_up(self) -> None:
+        if not self._processes:
+            self._write(self._start())
+
+    def checkpoint(self) -> None:
+        """Have each process finish its chunk."""
+        for process in self._processes:
+            if process.unpublished or process.unanswered:
+                self._checkpoint(process)
+
+    def send(self) -> None:
+        """Write what the sockets will take. The rest follows when they are ready."""
+        for process in list(self._processes):
+            if process.outgoing and not process.blocked:
+                self._write(process)
+
+    def replace_hung(self) -> None:
+        patience = self._setup.timeout * 1.5 + 10
+        for process in list(self._processes):
+            if process.unanswered and time.monotonic() - process.last_heard > patience:
+                self._ready(process, 0, selectors.EVENT_READ)  # It may be this process that was paused.
+                if process in self._processes and time.monotonic() - process.last_heard > patience:
+                    self._replace(process, "it took longer than parse.timeout")
+
+    def close(self) -> None:
+        while self._processes:
+            self._remove(self._processes[0])
+
+    def _start(self) -> _Process:
+        process = _Process()
+        process.outgoing.append(self._greeting)
+        self._processes.append(process)
+        self._selector.register(process.socket, selectors.EVENT_READ, partial(self._ready, process))
+        return process
+
+    def _remove(self, process: _Process) -> None:
+        self._processes.remove(process)
+        self._selector.unregister(process.socket)
+        process.end()
+
+    def _checkpoint(self, process: _Process) -> None:
+        process.chunk_bytes = 0
+        self._queue(process, None, CHECKPOINT)
+
+    def _queue(self, process: _Process, item: tuple[Job, Attempt] | None, message: object) -> None:
+        if not process.unanswered:
+            process.last_heard = time.monotonic()
+        process.unanswered.append(item)
+        process.outgoing.append(memoryview(encode(message)))
+
+    def _ready(self, process: _Process, _descriptor: int, events: int) -> None:
+        if events & selectors.EVENT_READ and process in self._processes:
+            self._read(process)
+        if events & selectors.EVENT_WRITE and process in self._processes:
+            self._write(process)
+
+    def _write(self, process: _Process) -> None:
+        outgoing = process.outgoing
+        try:
+            while outgoing:
+                sent = process.socket.sendmsg(list(islice(outgoing, 64)))
+                while outgoing and sent >= len(outgoing[0]):
+                    sent -= len(outgoing.popleft())
+                if sent:
+                    outgoing[0] = outgoing[0][sent:]
+        except BlockingIOError:
+            pass
+        except ConnectionError:
+            outgoing.clear()  # It has died, which the next read shows.
+        if process.blocked != bool(outgoing):
+            process.blocked = bool(outgoing)
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if outgoing else 0)
+            self._selector.modify(process.socket, events, partial(self._ready, process))
+
+    def _read(self, process: _Process) -> None:
+        try:
+            data = process.socket.recv(65536)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        if not data:
+            with suppress(subprocess.TimeoutExpired):
+                process.child.wait(5)  # For its own exit status.
+            return self._replace(process, "the parser crashed or ran out of parse.memory")
+        process.last_heard = time.monotonic()
+        incoming = process.incoming
+        incoming += data
+        while len(incoming) >= LENGTH.size and len(incoming) >= (end := LENGTH.size + LENGTH.unpack_from(incoming)[0]):
+            answer = pickle.loads(incoming[LENGTH.size : end])
+            del incoming[:end]
+            self._answered(process, answer)
+
+    def _answered(self, process: _Process, answer: FinishedChunk | list[tuple[object, ...]]) -> None:
+        if isinstance(answer, FinishedChunk) and answer.error:
+            raise StorageError(f"{answer.error}. Free some space and run it again.")
+        item = process.unanswered.popleft()
+        if isinstance(answer, FinishedChunk):
+            process.unpublished = []
+            if answer.path:
+                self.on_chunk(answer.path, answer.rows)
+        elif item:
+            job, attempt = item
+            self._deaths = 0
+            process.backlog -= len(attempt.body)
+            process.unpublished.append((job, None if attempt.body else attempt))
+            if attempt.unparsable:  # Saved at once, or another death would have it fetched and parsed again.
+                self._checkpoint(process)
+            if answer:
+                self.on_links(map(Found._make, answer))
+
+    def _replace(self, process: _Process, cause: str) -> None:
+        self._remove(process)
+        self._deaths += 1
+        if self._deaths > _DEATHS_IN_A_ROW:
+            raise JobStreamError(f"The parser processes keep dying (exit status {process.child.returncode}).")
+        if process.unanswered and (suspect := process.unanswered[0]):
+            job, attempt = suspect
+            log.warning("A parser was replaced at %s: %s", job.url, cause)
+            # The first death may be chance, such as a kill from outside, so the page gets one more parse.
+            job.crashes += 1 if process.child.returncode == -9 and "crashed" in cause else 2
+            if attempt.unparsable:
+                attempt = attempt._replace(outcome=Outcome.RETRY.value, error=cause, head=b"", body=b"")
+            process.unanswered[0] = (
+                job,
+                attempt._replace(unparsable=f"not parsed: {cause}" if job.crashes > 1 else None),
+            )
+        for job, kept in [*process.unpublished, *filter(None, process.unanswered)]:
+            if kept:
+                self.submit(job, kept)
+            else:
+                self.on_lost(job)
+
+
+def _load(process: _Process) -> int:
+    return process.backlog + 4096 * len(process.unanswered)

@@ -1,0 +1,154 @@
+"""A parser process: turns attempts into chunks and hands back links. It ends when its socket closes."""
+
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from crawl_ops.fetching.frontier import admitted_redirect
+from crawl_ops.fetching.jobs import Attempt
+from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
+from crawl_ops.fetching.workers.rows import Row, RowMaker
+from crawl_ops.parsing.parse import Parser
+from crawl_ops.parsing.record import Parsed
+from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.urls.key import host_of
+from crawl_ops.urls.scope import Scope
+
+_REMEMBERED_LINKS = 200_000
+
+
+class _TimeIsUp(BaseException):
+    """Not an Exception, so that no library's handler swallows it."""
+
+
+class BoundedParser:
+    """Parses within the time limit. What Python cannot interrupt, the pool kills."""
+
+    def __init__(self, setup: ParserSetup) -> None:
+        self._setup = setup
+        parsers = None
+        if setup.parser_plugins:
+            from crawl_ops.plugins.parsers import load_parsers
+
+            parsers = load_parsers(setup.parser_plugins)
+        rewrite = setup.limits.rules.rewrite
+        self._parser = Parser(setup.agent, setup.markdown, setup.max_links, setup.max_age, rewrite, parsers)
+        signal.signal(signal.SIGALRM, self._interrupt)
+
+    def __call__(self, attempt: Attempt, body: bytes, headers: dict[str, str]) -> Parsed:
+        note = attempt.unparsable or (None if self._setup.parse else "not parsed: fetch.parse is false")
+        if not note:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, self._setup.timeout)
+                try:
+                    return self._parser.parse(attempt.url, body, headers, attempt.kind == "sitemap")
+                finally:
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+            except _TimeIsUp:
+                note = "not parsed: it took longer than parse.timeout"
+            except MemoryError:
+                note = "not parsed: it needs more than parse.memory"
+        media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        return Parsed(attempt.kind, media_type or "application/octet-stream", note=note)
+
+    @staticmethod
+    def _interrupt(*_: object) -> None:
+        raise _TimeIsUp
+
+
+class LinkReporter:
+    """Picks out the links that the loop may follow and has not heard of from this process."""
+
+    def __init__(self, setup: ParserSetup) -> None:
+        self._setup = setup
+        self._scope = Scope(setup.limits, setup.sites)
+        self._seen: dict[str | None, dict[str, bool]] = {}
+
+    def new_links(self, row: Row) -> list[tuple[Any, ...]]:
+        scope, site, depth = self._scope, row["site"], row["depth"] + 1
+        if not self._setup.follow:
+            return []
+        if row["redirect"] and row["http_status"] < 300:  # A refresh; the loop has seen the others.
+            found = admitted_redirect(scope, row["redirect"], site, row["depth"], row["hops"], row["score"], "page")
+            return [tuple(found)] if found else []
+        if scope.limits.max_depth is not None and depth > scope.limits.max_depth:
+            return []
+        # Only a site that may lead anywhere changes what its links are admitted to.
+        seen = self._seen.setdefault(site if scope.is_open(scope.named(site)) else None, {})
+        if len(seen) > _REMEMBERED_LINKS:
+            seen.clear()
+        obey_nofollow, new, kept = self._setup.obey_nofollow, [], 0
+        for target, _, nofollow, sitemap, _ in row.get("links") or ():
+            if nofollow and obey_nofollow:
+                continue
+            admitted = seen.get(target)
+            if admitted is None:
+                joins = scope.admit(target, depth, site, sitemap=sitemap)
+                admitted = seen[target] = not isinstance(joins, str)
+                if not isinstance(joins, str) and host_of(target) in self._setup.follow:
+                    new.append((target, joins.url, "sitemap" if sitemap else "page"))
+            kept += admitted
+        return [(url, joins, depth, 0, row["score"] / kept, kind) for url, joins, kind in new]
+
+
+def row_maker(setup: ParserSetup) -> Callable[[Attempt], Row]:
+    plain = RowMaker(setup.segment, setup.max_bytes, BoundedParser(setup)).row
+    if not (setup.row_plugins and setup.parse):
+        return plain
+    from crawl_ops.plugins.rows import RowPlugins
+
+    plugins = RowPlugins(setup.row_plugins)
+
+    def plugged(attempt: Attempt) -> Row:
+        row = plain(attempt)
+        if not attempt.unparsable:  # It may be a plugin that killed the last parser to try this page.
+            signal.setitimer(signal.ITIMER_REAL, setup.timeout)
+            try:
+                plugins.complete(row)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except _TimeIsUp:
+                row["note"] = "its row plugins took longer than parse.timeout"
+        return row
+
+    return plugged
+
+
+def _messages(stream: BinaryIO) -> Iterator[Any]:
+    while len(header := stream.read(LENGTH.size)) == LENGTH.size:
+        (length,) = LENGTH.unpack(header)
+        if len(data := stream.read(length)) < length:
+            return
+        yield pickle.loads(data)
+
+
+def serve(connection: socket.socket) -> None:
+    messages = _messages(os.fdopen(connection.fileno(), "rb", 256 * 1024, closefd=False))
+    setup: ParserSetup | None = next(messages, None)
+    if setup is None:
+        return
+    with suppress(ValueError, OSError):  # Not every system enforces it.
+        resource.setrlimit(resource.RLIMIT_DATA, (setup.memory, setup.memory))
+    sys.path += [folder for folder in setup.plugin_path if folder not in sys.path]
+    make_row, reporter = row_maker(setup), LinkReporter(setup)
+    writer: ChunkWriter | None = None
+    for message in messages:
+        # SIGPROF ends a process that spins in a library even after its parent has died.
+        signal.setitimer(signal.ITIMER_PROF, setup.timeout * 2 + 10)
+        row = None if message == CHECKPOINT else make_row(Attempt._make(message))
+        try:
+            if row is not None:
+                writer = writer or ChunkWriter(setup.folder / f"{uuid.uuid4().hex}.parquet")
+                writer.add(row)
+                answer: object = reporter.new_links(row)
+            else:
+                answer, writer = FinishedChunk(writer.path, writer.close()) if writer else FinishedChunk(None), None
+        except OSError as error:
+            answer = FinishedChunk(None, error=f"Cannot write to {setup.folder}: {error}")
+        connection.sendall(encode(answer))

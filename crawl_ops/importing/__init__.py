@@ -1,0 +1,1 @@
+"""Taking in the records of Nutch's dumps, of other crawls and of a webpage table."""

@@ -1,0 +1,48 @@
+"""Merging whole crawls into a new one: their sites, records and live pages."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+
+from crawl_ops.importing.records import Imported, import_records
+from crawl_ops.settings.model import Settings
+from crawl_ops.storage.copies import read_copies
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import table_sql
+from crawl_ops.storage.schemas import PAGE_CONTENT
+
+_RECORD_ROWS, _PAGE_ROWS = 50_000, 256
+_PAGE_COLUMNS = [*PAGE_CONTENT.names, "fetched_at", "address", "size", "empty"]
+
+
+def merge_crawls(
+    target: Crawl, sources: Sequence[Crawl], settings: Settings, keep: Callable[[str], str | None] | None = None
+) -> Imported:
+    """`keep` rewrites a URL, or drops it by giving None."""
+    masters = [(source, source.current()) for source in sources]
+    sites = [source.local(region.file) for source, master in masters for region in master.regions("sites")]
+    # Copies, since reading on may trim the cache of a crawl that is not on local disk.
+    copies = [shutil.copyfile(path, target.scratch()) for path in sites]
+    batches = (batch for source, master in masters for batch in _records(source, master))
+    kept = (_kept(batch, keep) for batch in batches) if keep else batches
+    return import_records(target, kept, settings=settings, sites=copies)
+
+
+def _records(crawl: Crawl, master: Manifest) -> Iterator[pa.RecordBatch]:
+    with database(crawl) as db:
+        for region in master.regions():
+            query = f"FROM {downloaded_sql(crawl, [region.file])} WHERE page_segment IS NULL"
+            yield from db.sql(query).to_arrow_reader(_RECORD_ROWS)
+            crawl.trim_cache()
+        with_pages = f"(FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL)"
+        for copies in read_copies(crawl, db, master, with_pages, _PAGE_COLUMNS):
+            yield from copies.to_batches(_PAGE_ROWS)
+            crawl.trim_cache()
+
+
+def _kept(batch: pa.RecordBatch, keep: Callable[[str], str | None]) -> pa.RecordBatch:
+    urls = pa.array(map(keep, batch["url"].to_pylist()), pa.string())
+    return batch.set_column(batch.schema.get_field_index("url"), "url", urls).filter(urls.is_valid())

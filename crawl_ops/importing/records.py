@@ -1,0 +1,248 @@
+"""Taking in the records of another crawler or crawl, with their pages where it has them."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crawl_ops.batches.split import Share, Split, new_split
+from crawl_ops.crawldb.configure import configure
+from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.errors import InputError
+from crawl_ops.importing.sites import ORIGIN, add_sites
+from crawl_ops.settings.model import Settings
+from crawl_ops.steps.stats import STATUSES
+from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, arrow, database, one, parquet, translate_errors
+from crawl_ops.storage.manifest import File, Manifest, Segment
+from crawl_ops.storage.regions import Edit, apply_edit, table_sql
+from crawl_ops.storage.schemas import CHUNK, CRAWLDB
+from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.normalise import normalise, why_invalid
+from crawl_ops.urls.scope import twin_of
+
+_RUN_ROWS, _RUN_BYTES = 250_000, 64 * 2**20
+_STAGED = pa.schema([*CRAWLDB, ("line", pa.int64()), ("has_page", pa.bool_())])
+_MAY_HAVE_COPY = "status IN ('fetched', 'notmodified', 'duplicate', 'unfetched')"
+
+# Nutch's mergedb: the latest fetch wins whole, then the later due time, then the first seen.
+_BEST_FIRST = "last_fetch DESC NULLS LAST, next_fetch DESC NULLS LAST, line"
+_OF_A_FETCH = "status, reason, retries, next_fetch, fetch_interval, own_interval, fixed_interval, score, last_fetch"
+_OF_A_FETCH += ", previous_fetch, http_status, redirect, last_segment, kind"
+_OF_A_COPY = "page_segment, signature, modified, etag, last_modified, canonical, incomplete, duplicate_of"
+
+
+def _either(columns: str, condition: str) -> str:
+    return ", ".join(f"CASE WHEN {condition} THEN n.{c} ELSE o.{c} END AS {c}" for c in columns.split(", "))
+
+
+_RECORDS = f"""
+    WITH labels AS (
+        SELECT key, list_reduce(list(metadata ORDER BY last_fetch NULLS FIRST, next_fetch NULLS FIRST, line DESC),
+                                lambda a, b: map_concat(a, b)) AS metadata, min(depth) AS depth
+        FROM edits GROUP BY key HAVING count(*) > 1
+    ), best AS (
+        SELECT e.* REPLACE (
+            coalesce(e.status, 'unfetched') AS status, coalesce(score, 0) AS score, coalesce(retries, 0) AS retries,
+            coalesce(next_fetch, to_timestamp($now)) AS next_fetch, coalesce(kind, 'page') AS kind,
+            coalesce(fetch_interval, $interval) AS fetch_interval, coalesce(fixed_interval, false) AS fixed_interval,
+            coalesce(labels.metadata, e.metadata, MAP {{}}) AS metadata, coalesce(labels.depth, e.depth, 1) AS depth,
+            coalesce(e.site, origins.site) AS site, CASE WHEN has_page THEN $segment::VARCHAR END AS page_segment,
+            CASE WHEN has_page THEN $segment::VARCHAR END AS last_segment), e.next_fetch AS given_due
+        FROM (FROM edits QUALIFY row_number() OVER (PARTITION BY key ORDER BY {_BEST_FIRST}) = 1) e
+        LEFT JOIN labels USING (key) LEFT JOIN origins ON origin = {ORIGIN}
+    ), met AS (
+        SELECT key, best AS n, old AS o,
+               old.key IS NULL OR coalesce(
+                   (coalesce(seconds(best.last_fetch), 0), coalesce(seconds(given_due), 0))
+                   > (coalesce(seconds(old.last_fetch), 0), coalesce(seconds(old.next_fetch), 0)), false) AS wins,
+               -- A stored copy stays, with what describes it, until a later fetch brings another or finds it gone.
+               CASE WHEN old.page_segment IS NULL THEN wins OR has_page AND best.signature = old.signature
+                                                                AND old.{_MAY_HAVE_COPY}
+                    ELSE wins AND (has_page OR NOT best.{_MAY_HAVE_COPY}) END AS takes_copy
+        FROM best LEFT JOIN old USING (key)
+    )
+    SELECT key, n.url AS url, n.host AS host, least(n.depth, o.depth) AS depth, coalesce(o.hops, n.hops, 0) AS hops,
+           coalesce(o.site, n.site) AS site, {_either(_OF_A_FETCH, "wins")}, {_either(_OF_A_COPY, "takes_copy")},
+           CASE WHEN wins THEN map_concat(o.metadata, n.metadata)
+                ELSE map_concat(n.metadata, o.metadata) END AS metadata
+    FROM met
+    WHERE wins OR takes_copy OR n.depth < o.depth OR NOT list_has_all(map_keys(o.metadata), map_keys(n.metadata))"""
+
+
+@dataclass(frozen=True)
+class Imported:
+    records: int
+    """Those that were read and usable."""
+    added: int
+    pages: int
+    bad: int
+
+
+def import_records(
+    crawl: Crawl,
+    batches: Iterable[pa.RecordBatch],
+    *,
+    settings: Settings | None = None,
+    sites: Sequence[Path] = (),
+    on_bad: Callable[[str], None] = lambda message: None,
+) -> Imported:
+    """Add records in one commit, creating the crawl if need be. Safe to repeat.
+
+    A batch has `url` and any of the crawldb's other columns. It may also have those of PAGE_CONTENT: each row
+    with `content` then becomes a stored page, in a new segment. Of two records of a URL the later fetched wins.
+    The URLs' origins join the scope, but are not seeds and never lift the address guard.
+    `settings` replace the crawl's. `sites` are files of a sites table, for records that name their `site`.
+    """
+    if not crawl.exists():
+        crawl.check_is_free()
+    staged = _Staged(crawl, on_bad)
+    with translate_errors(crawl):
+        for batch in batches:
+            staged.add(batch)
+        staged.flush()
+    if not staged.rows:
+        raise InputError("No usable record was found, so nothing was changed. Check that this is the right source.")
+    if not crawl.exists():
+        crawl.create((settings or Settings()).stored())
+    segment = _seal_pages(crawl, staged) if staged.pages else None
+    added = pages = 0
+
+    def edit(draft: Manifest) -> Manifest:
+        nonlocal added, pages
+        with database(crawl) as db:
+            new = configure(crawl, db, draft, settings) if settings else draft
+            new = add_sites(crawl, db, new, staged.runs, sites)
+            params = {"now": time.time(), "interval": new.settings.recrawl.interval}
+            new = apply_edit(
+                crawl, db, new, Edit("crawldb", staged.runs, _RECORDS, {**params, "segment": segment and segment.name})
+            )
+            if segment:
+                query = f"SELECT count(*) FROM {table_sql(crawl, new)} WHERE page_segment = $name"
+                if pages := one(db, query, {"name": segment.name})[0]:
+                    new = replace(new, segments=(*new.segments, segment))
+            query = f"SELECT DISTINCT host FROM {parquet(staged.runs)} WHERE host IN $removed"
+            for (host,) in db.execute(query, {"removed": new.removed_hosts}).fetchall() if new.removed_hosts else ():
+                # Merges drop what they learn of a removed host, so its URLs would stay due for ever.
+                new = replace(new, removed_hosts=tuple(sorted({*new.removed_hosts} - {host, twin_of(host)})))
+            if new.settings.dedup.enabled and new.segments:
+                new = deduplicate(crawl, db, new)
+        added = new.rows() - draft.rows()
+        return new if new == draft else replace(new, plan_epoch=draft.plan_epoch + 1)
+
+    crawl.change("import", edit)
+    return Imported(staged.rows, added, pages, staged.bad)
+
+
+class _Staged:
+    """Records in sorted runs on scratch disk, and their pages beside them."""
+
+    def __init__(self, crawl: Crawl, on_bad: Callable[[str], None]) -> None:
+        self._crawl, self._on_bad = crawl, on_bad
+        self._held: list[pa.Table] = []
+        self._held_pages: list[pa.Table] = []
+        self._held_rows = self._held_bytes = 0
+        self.runs: list[Path] = []
+        self.pages: list[Path] = []
+        self.rows = self.bad = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        given = dict(zip(batch.schema.names, batch.columns, strict=True))
+        statuses = given["status"].to_pylist() if "status" in given else [None] * len(batch)
+        checked = list(map(self._usable, given["url"].to_pylist(), statuses))
+        if not (urls := list(filter(None, checked))):
+            return
+        usable = pa.array([url is not None for url in checked])
+        columns = {name: column.filter(usable) for name, column in given.items()}
+        columns |= {
+            "url": pa.array(urls),
+            "key": pa.array(map(key_of, urls), pa.string()),
+            "host": pa.array(map(host_of, urls), pa.string()),
+            "line": pa.array(range(self.rows, self.rows + len(urls)), pa.int64()),
+        }
+        if "content" in columns:
+            self._add_pages(columns, [status for status, url in zip(statuses, checked, strict=True) if url])
+        self._held.append(_shaped(columns, _STAGED))
+        self.rows += len(urls)
+        self._held_rows += len(urls)
+        self._held_bytes += batch.nbytes
+        if self._held_rows >= _RUN_ROWS or self._held_bytes >= _RUN_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._held:
+            self.runs.append(self._crawl.scratch())
+            run = pa.concat_tables(self._held).sort_by("key")
+            pq.write_table(run, self.runs[-1], compression="lz4", row_group_size=8192)
+        if any(self._held_pages):
+            self.pages.append(self._crawl.scratch())
+            pq.write_table(pa.concat_tables(self._held_pages), self.pages[-1], compression="lz4")
+        self._held, self._held_pages, self._held_rows, self._held_bytes = [], [], 0, 0
+
+    def _usable(self, text: str | None, status: str | None) -> str | None:
+        url = normalise(text or "")
+        if url and (status is None or status in STATUSES):
+            return url
+        self.bad += 1
+        cause = f'has the unknown status "{status}"' if url else why_invalid(text or "")
+        self._on_bad(f'"{(text or "")[:200]}" {cause.rstrip(".")}. Skipped.')
+        return None
+
+    def _add_pages(self, columns: dict[str, pa.Array], statuses: list[str | None]) -> None:
+        contents = [
+            None if status in ("gone", "redir_temp", "redir_perm") else content
+            for content, status in zip(columns["content"].to_pylist(), statuses, strict=True)
+        ]
+        known = columns["signature"].to_pylist() if "signature" in columns else [None] * len(contents)
+        signatures = [
+            signature or (None if content is None else hashlib.md5(content, usedforsecurity=False).digest())
+            for signature, content in zip(known, contents, strict=True)
+        ]
+        columns["signature"] = pa.array(signatures, pa.binary())
+        columns["has_page"] = pa.array([content is not None for content in contents])
+        # After a 304 the record's `http_status` is not its page's, which a source gives as `page.http_status`.
+        own = {name.removeprefix("page."): column for name, column in columns.items() if name.startswith("page.")}
+        page = {"fetched_at": columns.get("last_fetch"), **columns, **own}
+        self._held_pages.append(_shaped(page, pa.schema([*CHUNK, ("line", pa.int64())])).filter(columns["has_page"]))
+
+
+def _shaped(columns: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
+    nulls = pa.nulls(len(columns["url"]))
+    arrays = [(nulls if columns.get(each.name) is None else columns[each.name]).cast(each.type) for each in schema]
+    return pa.table(arrays, schema)
+
+
+def _seal_pages(crawl: Crawl, staged: _Staged) -> Segment:
+    # Batch 0 is closed from the start, so clean-up takes the segment if it is never committed.
+    folder = SegmentFolder(crawl, new_split(crawl, Split("", 0, "", Share(0, 0), None)))
+    with database(crawl) as db:
+        db.execute(f"""
+            CREATE TEMP TABLE outdone AS
+            SELECT line FROM {parquet(staged.runs)} WHERE key IN (SELECT key FROM {parquet(staged.pages)})
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY {_BEST_FIRST}) > 1""")
+        chunks = [chunk for path in staged.pages if (chunk := _write_chunk(crawl, db, folder, path))]
+        return folder.seal(chunks)
+
+
+def _write_chunk(crawl: Crawl, db: Database, folder: SegmentFolder, pages: Path) -> File | None:
+    query = f"""
+        SELECT * EXCLUDE (line) REPLACE (
+            $name AS segment, 'fetched' AS outcome, coalesce(fetched_at, now()) AS fetched_at,
+            coalesce(size, octet_length(content)) AS size, coalesce(depth, 1) AS depth, coalesce(hops, 0) AS hops,
+            coalesce(score, 0) AS score, coalesce(kind, 'page') AS kind, coalesce(truncated, false) AS truncated,
+            coalesce(http_status, 200) AS http_status, coalesce(noindex, false) AS noindex)
+        FROM {parquet([pages])} ANTI JOIN outdone USING (line) ORDER BY key"""
+    table = arrow(db, query, {"name": folder.name}).cast(CHUNK)
+    pages.unlink()
+    if not len(table):
+        return None
+    writer = ChunkWriter(crawl.scratch())
+    for batch in table.to_batches(256):
+        writer.add_table(pa.Table.from_batches([batch]))
+    return crawl.add(writer.path, folder.path, writer.close(), "pages-")

@@ -1,0 +1,57 @@
+"""The sites that bring imported URLs into a crawl's scope."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crawl_ops.crawldb.sites import sites_table
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, parquet, run
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import Edit, apply_edit, table_sql
+from crawl_ops.urls.scope import Site
+
+ORIGIN = "regexp_extract(url, '^[a-z]+://[^/]*')"
+_NEW_SITES = "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key) ORDER BY key, trusted DESC"
+_BATCH_ROWS = 100_000
+
+
+def add_sites(crawl: Crawl, db: Database, draft: Manifest, records: Sequence[Path], given: Sequence[Path]) -> Manifest:
+    """Add the `given` sites, and one for each origin whose records name none. Fills the table `origins` (origin, site).
+
+    A new site is the narrowest folder that holds its origin's records. It is not trusted, since another crawl
+    found these URLs on pages that anyone may have written.
+    """
+    draft = apply_edit(crawl, db, draft, Edit("sites", given, _NEW_SITES))
+    query = f"""
+        CREATE TEMP TABLE spans AS
+        SELECT origin, low, high, min(known.url) AS site
+        FROM (SELECT {ORIGIN} AS origin, min(url) AS low, max(url) AS high
+              FROM {parquet(records)} WHERE site IS NULL GROUP BY 1) span
+        LEFT JOIN (SELECT url, mode, {ORIGIN} AS known_origin FROM {table_sql(crawl, draft, "sites")}) known
+          ON known_origin = origin
+         AND (coalesce(mode, $mode) <> 'prefix' OR starts_with(low, known.url) AND starts_with(high, known.url))
+        GROUP BY ALL"""
+    run(db, query, {"mode": draft.settings.scope.mode})
+    db.execute("CREATE TEMP TABLE origins AS SELECT origin, site FROM spans WHERE site IS NOT NULL")
+    files: list[Path] = []
+    query = "SELECT origin, low, high, site FROM spans WHERE rowid >= $start AND rowid < $start + $rows"
+    while rows := db.execute(query, {"start": len(files) * _BATCH_ROWS, "rows": _BATCH_ROWS}).fetchall():
+        folders = {origin: _common_folder(low, high) for origin, low, high, site in rows if site is None}
+        files.append(crawl.scratch())
+        pq.write_table(sites_table([Site(url, trusted=False) for url in folders.values()]).sort_by("key"), files[-1])
+        db.register("batch", pa.table([list(folders), list(folders.values())], _ORIGINS))
+        db.execute("INSERT INTO origins FROM batch")
+    return apply_edit(crawl, db, draft, Edit("sites", files, _NEW_SITES))
+
+
+def _common_folder(low: str, high: str) -> str:
+    first, last = (url.partition("?")[0].split("/")[:-1] for url in (low, high))
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    return "".join(f"{part}/" for part, _ in shared)
+
+
+_ORIGINS = pa.schema({"origin": pa.string(), "site": pa.string()})

@@ -1,0 +1,92 @@
+"""Running the row plugins over the stored pages. Only the columns that they declare are read."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from crawl_ops.errors import InputError
+from crawl_ops.plugins.rows import SCORE, RowPlugins
+from crawl_ops.storage import later_fields
+from crawl_ops.storage.copies import read_copies
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, parquet
+from crawl_ops.storage.manifest import FeedEntry, Manifest
+from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+
+_OF_RECORD = ("key", "url", "depth", SCORE, "kind")
+_RESULTS = pa.schema([*later_fields.SCHEMA, ("page_segment", pa.string())])
+
+
+@dataclass
+class Applied:
+    pages: int = 0
+    changed: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    """By plugin."""
+
+
+def apply_row_plugins(crawl: Crawl, on_failure: Callable[[str, str], None] = lambda url, cause: None) -> Applied:
+    """One commit for each region of the crawldb. Safe to repeat, and beside a running crawl."""
+    master = crawl.current()
+    if not master.settings.plugins.rows:
+        raise InputError("The crawl has no row plugin. Name one with -D plugins.rows=NAME.")
+    plugins, applied = RowPlugins(master.settings.plugins.rows), Applied()
+    columns = list(dict.fromkeys(["fetched_at", "fields", *(name for name in plugins.reads if name not in _OF_RECORD)]))
+    for region in master.regions():
+        results, before = crawl.scratch(), applied.changed
+        with database(crawl) as db, pq.ParquetWriter(results, _RESULTS) as writer:
+            db.execute(f"""
+                CREATE TEMP TABLE records AS
+                SELECT {", ".join(_OF_RECORD)}, page_segment FROM {downloaded_sql(crawl, [region.file])}
+                WHERE page_segment IS NOT NULL AND kind = 'page'""")
+            for pages in read_copies(crawl, db, master, "records", columns):
+                writer.write_table(_run(plugins, pages, applied, on_failure))
+        if applied.changed > before:
+            _commit(crawl, results)
+        crawl.trim_cache()
+    return applied
+
+
+def _run(plugins: RowPlugins, pages: pa.Table, applied: Applied, on_failure: Callable[[str, str], None]) -> pa.Table:
+    changed = []
+    for row in pages.to_pylist():
+        written = plugins.run(row)
+        for name, cause in written.failures.items():
+            applied.failures[name] += 1
+            on_failure(row["url"], cause)
+        if written.fields != dict(row["fields"] or ()):
+            changed.append({**row, "fields": written.fields})
+    applied.pages += len(pages)
+    applied.changed += len(changed)
+    return pa.Table.from_pylist(changed, _RESULTS)
+
+
+def _commit(crawl: Crawl, results: Path) -> None:
+    def edit(draft: Manifest) -> Manifest:
+        with database(crawl) as db:
+            # A page that was fetched again meanwhile has had the plugins run on it.
+            db.execute(f"""
+                CREATE TEMP TABLE results AS
+                SELECT key, url, page_segment, fetched_at, fields
+                FROM {parquet([results])} written JOIN {table_sql(crawl, draft)} USING (key, page_segment)""")
+            rows = sorted_file(crawl, db, "SELECT key, fetched_at, fields FROM results")
+            draft = apply_edit(crawl, db, draft, Edit(later_fields.TABLE, [rows]))
+            query = f"SELECT key, try_cast(fields['{SCORE}'] AS DOUBLE) AS score FROM results WHERE isfinite(score)"
+            draft = apply_edit(crawl, db, draft, Edit("crawldb", [sorted_file(crawl, db, query)]))
+            return replace(draft, feed=(*draft.feed, _as_changed_pages(crawl, db, draft)))
+
+    crawl.change("plugins", edit)
+
+
+def _as_changed_pages(crawl: Crawl, db: Database, draft: Manifest) -> FeedEntry:
+    """No record shows this change, so the index, exports and sinks must be told of it."""
+    query = """
+        SELECT key, url, false AS removed, page_segment AS old_page_segment, true AS page_changed,
+               NULL::BLOB[] AS signatures
+        FROM results"""
+    target = crawl.scratch()
+    return FeedEntry(draft.version, crawl.add(target, "changes", copy_to(db, target, query)))

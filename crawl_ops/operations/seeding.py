@@ -1,0 +1,90 @@
+"""Creating or opening a crawl, changing its settings and adding seeds, all in one commit."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crawl_ops.crawldb.configure import configure
+from crawl_ops.crawldb.seeds import SEED_RECORDS, SeedFile, add_seeds, write_seeds
+from crawl_ops.errors import InputError
+from crawl_ops.seeds.reading import BadSeed, Seed, read_seeds
+from crawl_ops.settings.model import Settings, differences, with_overrides
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database, translate_errors
+from crawl_ops.storage.filesystems.locations import open_filesystem
+from crawl_ops.storage.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Prepared:
+    crawl: Crawl
+    created: bool
+    added: int
+    known: int
+    bad: int
+    changed_settings: dict[str, Any]
+    seeds: SeedFile
+    """On scratch disk, until the crawl is closed."""
+
+
+def prepare(
+    location: str,
+    seeds: Iterable[str] = (),
+    settings: Settings | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    on_bad_seed: Callable[[BadSeed], None] = lambda bad: None,
+    scratch: str | None = None,
+) -> Prepared:
+    """`settings` replace the crawl's, and `overrides` change single ones. On bad input nothing is changed."""
+    sources = list(seeds)
+    crawl = Crawl(open_filesystem(location), scratch)
+    try:
+        return inject_seeds(crawl, read_seeds(sources) if sources else None, settings, overrides, on_bad_seed)
+    finally:
+        crawl.close()
+
+
+def inject_seeds(
+    crawl: Crawl,
+    seeds: Iterable[Seed | BadSeed] | None,
+    settings: Settings | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    on_bad_seed: Callable[[BadSeed], None] = lambda bad: None,
+    *,
+    trusted: bool = True,
+    records: str = SEED_RECORDS,
+) -> Prepared:
+    """Seeds that are not `trusted` never lift the address guard. `records` is as for `add_seeds`."""
+    if not crawl.exists():
+        crawl.check_is_free()
+    before = crawl.current() if seeds is None or crawl.exists() else None
+
+    def wanted(master: Manifest | None) -> Settings:
+        return with_overrides(settings or (master.settings if master else Settings()), overrides or {})
+
+    chosen = wanted(before)
+    if chosen.plugins.in_crawl:
+        from crawl_ops.plugins.checks import check_plugins
+
+        check_plugins(chosen.plugins)
+    with translate_errors(crawl):
+        file = write_seeds(crawl, seeds, chosen, on_bad_seed) if seeds is not None else SeedFile()
+    if seeds is not None and not file.urls:
+        raise InputError("No usable seed was found, so nothing was changed. Give URLs such as https://example.org/.")
+    created = before is None and crawl.create(chosen.stored())
+    added = 0
+
+    def edit(draft: Manifest) -> Manifest:
+        nonlocal added
+        with database(crawl) as db:
+            configured = configure(crawl, db, draft, wanted(draft))
+            seeded = (
+                add_seeds(crawl, db, configured, file, trusted=trusted, records=records) if file.urls else configured
+            )
+        added = seeded.rows() - draft.rows()
+        return seeded
+
+    changed = differences(chosen, before.settings if before else None)
+    if file.urls or changed:
+        crawl.change("inject" if file.urls else "settings", edit)
+    return Prepared(crawl, created, added, file.urls - added, file.bad, changed, file)

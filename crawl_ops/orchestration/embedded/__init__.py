@@ -1,0 +1,1 @@
+"""The bundled Airflow that `jobstream run` and `jobstream up` start."""

@@ -1,0 +1,113 @@
+"""Run a chain on the embedded Airflow and follow it to its end."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from crawl_ops.errors import JobStreamError
+from crawl_ops.orchestration.embedded.rest import Api, run_path
+from crawl_ops.orchestration.embedded.server import Server
+from crawl_ops.orchestration.links import DAG_ID, ERROR_KEY, KILLED, Link
+
+if TYPE_CHECKING:
+    from crawl_ops.batches.chain import Chain
+
+_TICK_SECONDS = 0.5
+_ALERT_SECONDS = 45
+_PAUSED = "paused"
+
+
+def run_on_airflow(
+    server: Server,
+    master: str,
+    backup: str | None,
+    chain: "Chain",
+    on_tick: Callable[[str], None],
+    scratch: str | None = None,
+) -> None:
+    """Trigger the `jobstream` DAG on a prepared crawl. A failed run raises JobStreamError with its task's error."""
+    link = Link(
+        _anchored(master), backup and _anchored(backup), scratch and _anchored(scratch), chain.id, chain.to_json()
+    )
+    with closing(server.api()) as api:
+        if server.started_here:
+            api.call("PATCH", f"dags/{DAG_ID}", {"is_paused": False}, update_mask="is_paused")
+        trigger = {"dag_run_id": link.run_id, "logical_date": None, "conf": link.to_conf()}
+        api.call("POST", f"dags/{DAG_ID}/dagRuns", trigger)
+        while True:
+            if not _follow(server, api, link, on_tick):
+                raise _failure(server, api, link, on_tick)
+            link = link.next(link.chain_id, link.chain)
+            if api.call("GET", run_path(DAG_ID, link.run_id)) is None:
+                return
+
+
+def _anchored(location: str) -> str:
+    """Airflow may have been started in another folder."""
+    return location if "://" in location else str(Path(location).expanduser().absolute())
+
+
+def _follow(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]) -> bool:
+    """Whether the run succeeded."""
+    path = run_path(DAG_ID, link.run_id)
+    state = waiting = f"batch {link.number}: queued"
+    try:
+        while True:
+            server.check_alive()
+            run = api.call("GET", path)
+            if run is None:
+                raise JobStreamError(f"The run {link.run_id} was deleted in Airflow. Run the command again to resume.")
+            if run["state"] in ("success", "failed"):
+                return bool(run["state"] == "success")
+            state = _describe(api, link) or (state if state != _PAUSED else waiting)
+            on_tick(state)
+            time.sleep(_TICK_SECONDS)
+    except (KeyboardInterrupt, SystemExit):
+        # An Airflow that others use stays up, and would go on crawling with nobody watching.
+        with suppress(JobStreamError):
+            api.call("PATCH", path, {"state": "failed", "note": "The command that started this run was interrupted."})
+        raise
+
+
+def _describe(api: Api, link: Link) -> str | None:
+    """None between two tasks."""
+    active = api.call(
+        "GET",
+        f"{run_path(DAG_ID, link.run_id)}/taskInstances",
+        state=["running", "queued", "up_for_retry"],
+        order_by="map_index",
+        limit=1,
+    )
+    for task in active["task_instances"] if active else ():
+        retrying = ", to be retried" if task["state"] == "up_for_retry" else ""
+        return f"batch {link.number}: {task['task_id'].removeprefix('split.')}{retrying}"
+    return _PAUSED if api.call("GET", f"dags/{DAG_ID}")["is_paused"] else None
+
+
+def _failure(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]) -> JobStreamError:
+    tasks = api.task_instances(DAG_ID, link.run_id)
+    failed = [task for task in tasks if task["state"] == "failed"]
+    resume = "Run the command again to resume."
+    if not failed:
+        return JobStreamError(f"The run {link.run_id} was marked as failed in Airflow. {resume}")
+    if failed[0]["task_id"] == "next_batch" or any(task["state"] == "upstream_failed" for task in tasks):
+        deadline = time.monotonic() + _ALERT_SECONDS
+        while not server.home.alert_receipt(link.run_id).exists() and time.monotonic() < deadline:
+            on_tick(f"batch {link.number}: failed")
+            time.sleep(_TICK_SECONDS)
+    task = min(failed, key=lambda task: task["end_date"] or "")
+    return JobStreamError(
+        f"The task {task['task_id']} failed: {_cause(api, task)}\n{resume} Its log is in {_log_folder(server, task)}"
+    )
+
+
+def _cause(api: Api, task: dict[str, Any]) -> str:
+    path = f"{run_path(DAG_ID, task['dag_run_id'])}/taskInstances/{task['task_id']}/xcomEntries/{ERROR_KEY}"
+    entry = api.call("GET", path, map_index=task["map_index"], stringify=False)
+    return str(entry["value"]) if entry else KILLED
+
+
+def _log_folder(server: Server, task: dict[str, Any]) -> str:
+    return f"{server.home.root}/logs/dag_id={DAG_ID}/run_id={task['dag_run_id']}/task_id={task['task_id']}"

@@ -1,0 +1,50 @@
+"""How many cores this process may use."""
+
+import gc
+import math
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The fewer of the cores that it may run on and its container's CPU limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Version 2, then version 1.
+        try:
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
+        except (OSError, ValueError):  # Absent, or "max".
+            continue
+        if quota > 0:
+            return min(cores, math.ceil(quota / period))
+    return cores
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """By default it runs every few hundred objects, and again and again walks over those that live on."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def fork(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(1)
+
+
+def has_ended(child: int) -> bool:
+    return os.waitpid(child, os.WNOHANG)[0] != 0

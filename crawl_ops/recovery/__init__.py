@@ -1,0 +1,1 @@
+"""Finding and mending damage: check, repair, rebuild and rollback."""

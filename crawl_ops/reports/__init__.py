@@ -1,0 +1,1 @@
+"""What a person is shown of a crawl: `show`, `status`, the summary and the dashboard's figures."""

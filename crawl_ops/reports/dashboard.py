@@ -1,0 +1,133 @@
+"""What the dashboard shows of a crawl. The number of files read does not grow with the number of batches."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from crawl_ops.batches.batch import batch_path, read_batch
+from crawl_ops.batches.progress import SplitProgress, progress
+from crawl_ops.batches.stop import stop_requested
+from crawl_ops.steps.stats import Report, Totals, summed, totals_of
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database, in_place_sql
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.schemas import HOSTS
+
+RECENT_BATCHES = 10
+CHART_BATCHES = 64
+ROWS = 10
+_SILENT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Live:
+    stamp: str
+    """Changes when there is a new Figures to read."""
+    batch: int
+    splits: list[SplitProgress]
+    stopping: bool
+
+    @staticmethod
+    def state_of(split: SplitProgress) -> str:
+        """A fetch that was killed leaves its last progress behind."""
+        is_silent = split.state == "fetching" and time.time() - split.updated_at > _SILENT_SECONDS
+        return "interrupted" if is_silent else split.state
+
+
+@dataclass(frozen=True)
+class Point:
+    time: float
+    pages: int
+    frontier: int
+
+
+@dataclass(frozen=True)
+class HostFigures:
+    slow: list[tuple[str, float, float | None]]
+    """Host, response time and delay."""
+    blocked: list[tuple[str, float, str | None]]
+    """Host, until when and why."""
+    blocked_count: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    totals: Totals
+    history: list[Point]
+    recent: list[Report]
+    """Latest first."""
+    errors: dict[str, int]
+    refused: dict[str, int]
+    hosts: HostFigures
+
+
+def read_live(crawl: Crawl) -> Live:
+    master, splits = crawl.current(), progress(crawl)
+    is_reported = crawl.fs.stat(batch_path(master.closed_batch, "report")) is not None
+    stamp = f"{master.crawl_id}-{master.version}-{is_reported}"
+    return Live(stamp, master.closed_batch + 1, splits, bool(splits) and stop_requested(crawl))
+
+
+def read_figures(crawl: Crawl) -> Figures:
+    master = crawl.current()
+    totals, last = totals_of(master), master.closed_batch
+    latest = range(last, max(0, last - RECENT_BATCHES), -1)
+    # A power of two, so that the batches charted, and cached, stay the same as the crawl grows.
+    step = 2 ** (last // CHART_BATCHES).bit_length()
+    numbers = sorted({*range(1, last + 1, step), *latest})
+    reports = {number: report for number in numbers if (report := _report(crawl, master, number))}
+    recent = [reports[number] for number in latest if number in reports]
+    batches = [report.batch for report in recent if report.batch]
+    history = [*_beginning(crawl, reports.get(1)), *(_point(report.totals) for report in reports.values())]
+    now = _point(totals)
+    if not history or replace(history[-1], time=now.time) != now:  # seeds, a removal or a rollback since
+        history.append(now)
+    return Figures(
+        totals,
+        sorted(history, key=lambda point: point.time),
+        recent,
+        summed(batch.errors for batch in batches),
+        summed(batch.refused for batch in batches),
+        _hosts(crawl, master),
+    )
+
+
+def _report(crawl: Crawl, master: Manifest, number: int) -> Report | None:
+    known = _reports_of(crawl.location, master.crawl_id)
+    if report := known.get(number) or crawl.read_record(batch_path(number, "report"), Report):
+        if len(known) > 4 * CHART_BATCHES:
+            known.clear()
+        known[number] = report
+    return report
+
+
+@lru_cache(maxsize=32)
+def _reports_of(location: str, crawl_id: str) -> dict[int, Report]:
+    """A report never changes, and on HDFS or S3 each costs a request."""
+    return {}
+
+
+def _point(totals: Totals) -> Point:
+    return Point(totals.committed_at, totals.pages, totals.statuses.get("unfetched", 0))
+
+
+def _beginning(crawl: Crawl, first: Report | None) -> list[Point]:
+    """The seeds, before the first batch."""
+    if first and first.batch and first.batch.new_urls is not None and (batch := read_batch(crawl, 1)):
+        return [Point(batch.chain.started_at, 0, first.totals.urls - first.batch.new_urls)]
+    return []
+
+
+def _hosts(crawl: Crawl, master: Manifest) -> HostFigures:
+    with database(crawl) as db:
+        hosts = in_place_sql(crawl, db, (region.file for region in master.regions("hosts")), HOSTS)
+        slow = f"""
+            SELECT host, response_time, delay FROM {hosts} WHERE response_time IS NOT NULL
+            ORDER BY response_time + coalesce(delay, 0) DESC, host LIMIT {ROWS}"""
+        blocked = f"SELECT host, seconds(blocked_until) AS until, reason FROM {hosts} WHERE until > $now"
+        now = {"now": time.time()}
+        return HostFigures(
+            db.execute(slow).fetchall(),
+            db.execute(f"{blocked} ORDER BY until DESC, host LIMIT {ROWS}", now).fetchall(),
+            db.execute(f"SELECT count(*) FROM ({blocked})", now).fetchall()[0][0],
+        )

@@ -1,0 +1,1 @@
+"""The settings model, its value types, crawl files and secrets."""

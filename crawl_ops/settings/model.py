@@ -1,0 +1,305 @@
+"""A crawl's settings: their names, defaults and limits. docs/settings.md is generated from this model."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from crawl_ops.errors import InputError
+from crawl_ops.settings.durations import DAY
+from crawl_ops.settings.value_types import (
+    Count,
+    FilePath,
+    Headers,
+    HeaderText,
+    HostName,
+    Names,
+    Patterns,
+    Period,
+    Pins,
+    PluginNames,
+    PrivateHosts,
+    Proxy,
+    Rewrite,
+    Rules,
+    Seconds,
+    Secret,
+    Size,
+    Token,
+)
+from crawl_ops.urls.filters import DEFAULT_DROP_PARAMS
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+class AgentSettings(Section):
+    name: Token = Field("JobStream", description="The robots.txt token.")
+    contact: HeaderText | None = Field(None, description="A URL or address, added to the User-Agent.")
+
+
+class ScopeSettings(Section):
+    mode: Literal["prefix", "host", "domain", "any"] = Field(
+        "host", description="How far from the seeds, and from where they redirect, links are followed."
+    )
+    allow_private: PrivateHosts = Field(
+        False, description="True, or the hosts and ranges that may have non-public addresses."
+    )
+    max_depth: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = Field(None, description="Hops from a seed.")
+    max_pages_per_host: Count | None = Field(None, description="Distinct URLs that are ever fetched from one host.")
+    max_url_length: Count = Field(2048, description="Longer URLs are not crawled.")
+    max_repeats: Count = Field(3, description="Limit on repeats of a path segment, or of a group of them.")
+    include: Patterns = Field((), description="If any are given, a link must match one of these expressions.")
+    exclude: Patterns = Field((), description="A URL that matches one of these expressions is not crawled.")
+    drop_params: Names = Field(
+        tuple(DEFAULT_DROP_PARAMS), description="Query parameters removed from URLs; `*` is a wildcard."
+    )
+    rules: Rules = Field((), description="Lines of Nutch's `regex-urlfilter.txt`; the first that matches decides.")
+    rewrites: tuple[Rewrite, ...] = Field(
+        (), description="Pairs of expression and substitution (`$1` is a group), applied to every URL."
+    )
+    obey_nofollow: bool = Field(True, description="Leave links alone that the page marks nofollow.")
+
+
+class PlanSettings(Section):
+    split_size: Count = Field(500_000, description="URLs in a split.")
+    fetch_merge: Annotated[Count, Field(le=1000)] = Field(3, description="Splits that are merged together.")
+    parallel: Annotated[Count, Field(le=1000)] = Field(
+        1, description="Splits fetched at once by Airflow's workers. Above 1 they share no host."
+    )
+    min_score: float | None = Field(None, description="URLs with a lower score are not planned.")
+    max_per_split: Count | None = Field(None, description="URLs of one host or domain in a split.")
+    count_by: Literal["host", "domain"] = Field("host", description="What `plan.max_per_split` counts.")
+
+
+class FetchSettings(Section):
+    delay: Seconds = Field(1.0, description="From a response's end to the host's next request.")
+    per_host: Annotated[Count, Field(le=1000)] = Field(1, description="Connections to one host.")
+    connections: Annotated[Count, Field(le=20_000)] = Field(256, description="Connections in all.")
+    queue_by: Literal["host", "domain", "ip"] = Field(
+        "host", description="What shares one delay, one connection limit and, with `plan.parallel`, one split."
+    )
+    timeout: Annotated[Period, Field(le=DAY)] = Field(30.0, description="For one whole request.")
+    max_bytes: Annotated[Size, Field(le=2**29)] = Field(
+        10 * 2**20, description="One body once decoded; the rest is cut off. At most 512 MiB."
+    )
+    time_limit: Period = Field(1800.0, description="For one split. What is left stays due.")
+    checkpoint: Period = Field(30.0, description="The work that a crash may cost.")
+    follow: bool = Field(True, description="A split with room left fetches the new links that it finds.")
+    parse: bool = Field(True, description="False stores pages without text or links, to be parsed later.")
+    retries: Annotated[int, Field(ge=0, le=10)] = Field(
+        2, description="Further tries, within one fetch, after a passing failure."
+    )
+    max_redirects: Annotated[int, Field(ge=0, le=100)] = Field(10, description="Redirects in a row, across batches.")
+    max_wait: Seconds = Field(60.0, description="A longer Retry-After is stored in `hosts` and not waited for.")
+    max_crawl_delay: Seconds = Field(60.0, description="A host whose robots.txt asks for more is skipped.")
+    proxy: Proxy | None = Field(
+        None, description="An HTTP proxy's URL. The environment's proxy variables are not used."
+    )
+    ca_bundle: FilePath | None = Field(None, description="A PEM file of trusted authorities, in place of the default.")
+    resolve: Pins = Field((), description="Names pinned to addresses: `HOST:ADDRESS` or `HOST:PORT:ADDRESS`.")
+
+
+class ParseSettings(Section):
+    markdown: bool = Field(False, description="Also store each page's main content as Markdown.")
+    processes: Annotated[Count, Field(le=256)] | None = Field(
+        None, description="Parser processes; by default one for each core that the container may use."
+    )
+    timeout: Period = Field(30.0, description="For parsing one page. It is then stored unparsed.")
+    memory: Annotated[Size, Field(ge=2**29)] = Field(2**31, description="For one parser process (Linux).")
+    max_links: Count = Field(50_000, description="Links kept of one page.")
+
+
+class SitemapSettings(Section):
+    from_robots: bool = Field(True, description="Crawl the sitemaps that robots.txt names.")
+    max_age: Period | None = Field(None, description="Sitemap and feed entries dated earlier are left out.")
+
+
+class RecrawlSettings(Section):
+    interval: Period = Field(30.0 * DAY, description="From a fetch to the next.")
+    schedule: Literal["default", "adaptive"] = Field(
+        "default", description="`adaptive` shortens the interval of a page that changed and lengthens the others'."
+    )
+    min_interval: Period = Field(60.0, description="The adaptive schedule's lower bound.")
+    max_interval: Period = Field(90.0 * DAY, description="The bound on an interval that grows.")
+    max_failures: Count = Field(3, description="Failed fetches in a row that make a URL gone.")
+
+
+class DedupSettings(Section):
+    enabled: bool = Field(True, description="Of pages with equal content, mark all but one `duplicate`.")
+
+
+class PluginSettings(Section):
+    url_rules: PluginNames = Field((), description="Plugins that rewrite or refuse URLs, in order.")
+    parsers: PluginNames = Field((), description="Plugins that parse a media type.")
+    rows: PluginNames = Field((), description="Plugins that add fields to a page or set its score, in order.")
+    sinks: PluginNames = Field((), description="Plugins that are sent the pages that change.")
+
+    @property
+    def in_crawl(self) -> bool:
+        """Whether any plugin takes part in crawling."""
+        return bool(self.url_rules or self.parsers or self.rows)
+
+
+class SearchSettings(Section):
+    shards: Annotated[Count, Field(le=64)] | None = Field(
+        None, description="Parts of the index, asked in parallel. By default they double as the crawl grows."
+    )
+    language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] = Field(
+        "en", description="The language code by which pages that declare none are stemmed."
+    )
+
+
+class SubmissionSettings(Section):
+    enabled: bool = Field(False, description="The search page takes proposals of sites, for the operator to approve.")
+    max_pending: Annotated[Count, Field(le=10_000)] = Field(100, description="Proposals that may wait at once.")
+
+
+class HostSettings(Section):
+    delay: Seconds | None = Field(None, description="In place of `fetch.delay`.")
+    per_host: Annotated[Count, Field(le=1000)] | None = Field(None, description="In place of `fetch.per_host`.")
+    headers: Headers = Field({}, description="Sent to this host only. `${NAME}` is read from the environment.")
+    username: HeaderText | None = Field(None, description="For HTTP basic authentication.")
+    password: Secret | None = Field(
+        None, description="A reference such as `${SITE_PASSWORD}`, never the password itself."
+    )
+
+
+class Settings(Section):
+    agent: AgentSettings = Field(default_factory=AgentSettings.model_construct)
+    scope: ScopeSettings = Field(default_factory=ScopeSettings.model_construct)
+    plan: PlanSettings = Field(default_factory=PlanSettings.model_construct)
+    fetch: FetchSettings = Field(default_factory=FetchSettings.model_construct)
+    parse: ParseSettings = Field(default_factory=ParseSettings.model_construct)
+    sitemaps: SitemapSettings = Field(default_factory=SitemapSettings.model_construct)
+    recrawl: RecrawlSettings = Field(default_factory=RecrawlSettings.model_construct)
+    dedup: DedupSettings = Field(default_factory=DedupSettings.model_construct)
+    plugins: PluginSettings = Field(default_factory=PluginSettings.model_construct)
+    search: SearchSettings = Field(default_factory=SearchSettings.model_construct)
+    submissions: SubmissionSettings = Field(default_factory=SubmissionSettings.model_construct)
+    hosts: dict[HostName, HostSettings] = {}
+
+    def stored(self) -> dict[str, Any]:
+        """What a manifest keeps: the values that are not defaults."""
+        return _nested(differences(self))
+
+
+def sections() -> dict[str, type[Section]]:
+    """Each section's model by its name; that of the per-host overrides is `hosts.HOST`."""
+    fields = Settings.model_fields.items()
+    found: dict[str, Any] = {name: field.annotation for name, field in fields if name != "hosts"}
+    return {**found, "hosts.HOST": HostSettings}
+
+
+def validate(values: Mapping[str, Any], origin: str) -> Settings:
+    """Settings from nested sections or dotted keys. `origin` names their source in an error."""
+    try:
+        return Settings.model_validate(_nested(values))
+    except ValidationError as error:
+        raise InputError(f"{origin}: " + " ".join(dict.fromkeys(map(_error_message, error.errors())))) from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, str]:
+    """Read `key=value` arguments."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f'"{assignment}" is not a setting with a value. Write key=value, as in fetch.delay=2.')
+        overrides[key.strip()] = value.strip()
+    return overrides
+
+
+def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Change single values. An empty value, `none` or `null` restores the default."""
+    values = differences(settings)
+    for key, value in _flat(_nested({key: _typed(key, value) for key, value in overrides.items()})).items():
+        values = {old: kept for old, kept in values.items() if old != key and not old.startswith(f"{key}.")}
+        if value is not None:
+            values[key] = value
+    return validate(values, "Settings")
+
+
+def differences(settings: Settings, base: Settings | None = None) -> dict[str, Any]:
+    """The values of `settings`, by dotted key, that are not those of `base` (or the defaults)."""
+    new, old = (_flat(each.model_dump(mode="json")) for each in (settings, base or Settings()))
+    return {key: new.get(key) for key in {**new, **old} if new.get(key) != old.get(key)}
+
+
+def _typed(key: str, value: Any) -> Any:
+    """Text stays text, for the model to read, unless it is a list or mapping in YAML's or JSON's notation."""
+    if not isinstance(value, str):
+        return value
+    if value.lower() in ("", "none", "null"):
+        return None
+    if value[0] + value[-1] in ("[]", "{}") and not _is_text(key):
+        import yaml
+
+        try:
+            return yaml.safe_load(value)
+        except yaml.YAMLError:
+            pass  # A regular expression such as [a-z]+[0-9].
+    return value
+
+
+def _is_text(key: str) -> bool:
+    section, _, name = key.partition(".")
+    field = sections()[section].model_fields.get(name) if section in sections() else None
+    return field is not None and get_origin(field.annotation) is not tuple and str in get_args(field.annotation)
+
+
+def _path(key: str) -> list[str]:
+    """Split a dotted key. A host's name has dots of its own, so it ends where a per-host setting begins."""
+    if key.startswith("hosts."):
+        names = "|".join(HostSettings.model_fields)
+        match = re.fullmatch(rf"hosts\.(.+?)\.(headers)\.(.+)|hosts\.(.+)\.({names})", key)
+        return ["hosts", *filter(None, match.groups())] if match else key.split(".", 1)
+    return key.split(".", 1)
+
+
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in values.items():
+        *parents, name = _path(str(key))
+        target = result
+        for parent in parents:
+            if not isinstance(target.get(parent), dict):
+                target[parent] = {}
+            target = target[parent]
+        if value is None and not parents and name in Settings.model_fields:
+            value = {}  # A section whose lines are all commented out.
+        earlier = target.get(name) or {}
+        target[name] = {**earlier, **value} if isinstance(value, Mapping) and isinstance(earlier, dict) else value
+    return result
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        flat.update(_flat(value, f"{key}.") if isinstance(value, Mapping) and key != "fetch.resolve" else {key: value})
+    return flat
+
+
+def _error_message(error: Any) -> str:
+    parts = [str(part) for part in error["loc"] if isinstance(part, str) and "[" not in part]
+    key = ".".join(parts)
+    if error["type"] == "model_type" and parts[0] == "hosts":
+        return f'"{key}" is not a setting. A host takes {", ".join(HostSettings.model_fields)}.'
+    if error["type"] == "model_type":
+        return f'"{key}" is a section. Set one of its keys: {", ".join(sections()[key].model_fields)}.'
+    if error["type"] != "extra_forbidden":
+        return f"{key}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
+    if isinstance(error["input"], Mapping) and error["input"]:
+        key = f"{key}.{next(iter(error['input']))}"
+    host = f"hosts.{parts[1]}" if parts[0] == "hosts" else "hosts.HOST"
+    known = [
+        f"{name.replace('hosts.HOST', host)}.{f}" for name, model in sections().items() for f in model.model_fields
+    ]
+    same_name = [each for each in known if each.rpartition(".")[2] == key.rpartition(".")[2]]
+    return f'"{key}" is not a setting. Did you mean {get_close_matches(key, same_name or known, 1, 0)[0]}?'

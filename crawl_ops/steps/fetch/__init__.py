@@ -1,0 +1,139 @@
+"""fetch: fetch and parse a split into its segment. A rerun goes on after the last chunk."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from crawl_ops.batches.batch import open_batch, read_batch, running_chain
+from crawl_ops.batches.reservations import open_reservations
+from crawl_ops.batches.split import Split, unfinished_split
+from crawl_ops.batches.stop import stop_requested
+from crawl_ops.crawldb.hosts import host_states
+from crawl_ops.crawldb.sites import limits_of, load_sites
+from crawl_ops.errors import JobStreamError, StorageError
+from crawl_ops.fetching.frontier import Frontier
+from crawl_ops.fetching.hosts import Hosts
+from crawl_ops.fetching.loop import FetchLoop
+from crawl_ops.steps.fetch.checkpoints import Checkpointer
+from crawl_ops.steps.fetch.parser_setup import parser_setup
+from crawl_ops.steps.fetch.resume import SavedWork, pages_left
+from crawl_ops.steps.generate import injected
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database, downloaded_sql, translate_errors
+from crawl_ops.storage.leases import Lease
+from crawl_ops.storage.manifest import Segment
+from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.urls.scope import Scope
+
+log = logging.getLogger(__name__)
+
+
+def fetch(crawl: Crawl, split: str, *, request: bool = True) -> int:
+    """Returns the number of attempts in the sealed segment. Without `request` it only seals what was saved."""
+    if (planned := unfinished_split(crawl, split)) is None:
+        return 0
+    folder = SegmentFolder(crawl, split)
+
+    def is_over() -> bool:
+        return crawl.fs.stat(folder.seal_path) is not None or unfinished_split(crawl, split) is None
+
+    if not is_over():
+        with Lease(crawl, split if planned.parallel else "crawl") as lease:
+            if lease.acquire(lambda: not is_over()):
+                with Checkpointer(crawl, folder, lease, is_over) as checkpoints:
+                    _fetch_and_seal(
+                        crawl, planned, lease, checkpoints, request and not stop_requested(crawl, now=True), is_over
+                    )
+                with suppress(StorageError):  # It expires by itself.
+                    lease.release()
+    return _attempts(folder.sealed())
+
+
+def _fetch_and_seal(
+    crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpointer, request: bool, is_over: Callable[[], bool]
+) -> None:
+    folder = SegmentFolder(crawl, split.name)
+    if request:
+        _keep_apart(crawl, split, is_over)
+    if is_over():
+        return
+    checkpoints.chunks = folder.saved_chunks()
+    if request:
+        _request_all(crawl, split, lease, checkpoints)
+    with translate_errors(crawl):
+        folder.seal(checkpoints.chunks)
+
+
+def _keep_apart(crawl: Crawl, split: Split, is_over: Callable[[], bool]) -> None:
+    """Parallel splits hold leases of their own, so the crawl's does not keep a loose segment off their hosts."""
+    if split.parallel:
+        while Lease(crawl, "crawl").holder() and not is_over():
+            time.sleep(1)
+    elif (batch := open_batch(crawl)) and any(Lease(crawl, name).holder() for name in batch.splits):
+        raise JobStreamError(f"Batch {batch.number} is being fetched. Fetch {split.name} when it has ended.")
+
+
+def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpointer) -> None:
+    folder, master = SegmentFolder(crawl, split.name), crawl.current()
+    settings, inputs = master.settings, injected(crawl, folder)
+    if not crawl.fs.stat(folder.fetch_list):
+        raise JobStreamError(f"Split {split.name} has no fetch list yet. Run, or clear, its generate task first.")
+    batch = read_batch(crawl, split.batch or 0)
+    chain = running_chain(crawl, batch) if batch else None
+    seconds = settings.fetch.time_limit
+    if chain and chain.deadline:
+        seconds = min(seconds, max(0.0, chain.deadline - time.time()))
+    with database(crawl) as db:
+        db.execute(f"CREATE TEMP VIEW fetch_list AS FROM {downloaded_sql(crawl, [folder.fetch_list])}")
+        queues = dict(db.execute("SELECT DISTINCT host, queue FROM fetch_list").fetchall())
+        follow = frozenset(inputs.follow if settings.fetch.follow else ())
+        named = [site for (site,) in db.execute("SELECT DISTINCT site FROM fetch_list").fetchall()]
+        sites = load_sites(crawl, db, master, {*queues, *follow}, named)
+        scope = Scope(limits_of(settings), sites)
+        known = (
+            set(db.sql(f"FROM {downloaded_sql(crawl, [inputs.known])}").to_arrow_table()["url"].to_pylist())
+            if inputs.known
+            else set()
+        )
+        room = split.share.room - inputs.records.rows
+        frontier = Frontier(scope, follow, known, room, split.share.budgets, settings.scope.max_pages_per_host)
+        saved = SavedWork(crawl, db, checkpoints.chunks, frontier, settings.scope.obey_nofollow)
+        checkpoints.earlier = saved.outcomes
+        beside = (
+            batch.splits
+            if batch
+            else {split.name, *(reservation.segment for reservation in open_reservations(crawl, master))}
+        )
+        states = host_states(crawl, db, master, beside, chain.moment() if chain else split.moment, {*queues, *follow})
+        # The plan has kept its own chain's page limit, but not that of a chain which took the batch up.
+        most = (
+            pages_left(crawl, db, batch, chain, checkpoints.chunks)
+            if batch and chain and chain != batch.chain
+            else None
+        )
+        jobs, links = saved.remaining_jobs(most), saved.followed_links()
+    setup = replace(parser_setup(crawl, settings, split.name), sites=tuple(sites) if follow else (), follow=follow)
+    hosts = Hosts(settings, states, queues, just_used=lease.inherited)
+    with _saving(checkpoints, hosts):
+        done = FetchLoop(settings, setup, hosts, frontier, checkpoints, queues).run(jobs, links, seconds)
+    if not done:
+        log.info(
+            "%s ends early, %s. The rest stays due.", split.name, "as asked" if checkpoints.stop_now else "out of time"
+        )
+
+
+@contextmanager
+def _saving(checkpoints: Checkpointer, hosts: Hosts) -> Iterator[None]:
+    """Even a fetch that fails leaves its host state to the next."""
+    try:
+        yield
+    finally:
+        if states := hosts.take_changes():
+            checkpoints.save_hosts(states)
+    checkpoints.flush()
+
+
+def _attempts(segment: Segment | None) -> int:
+    return segment.fetches.rows if segment and segment.fetches else 0

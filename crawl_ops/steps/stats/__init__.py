@@ -1,0 +1,140 @@
+"""stats: the master's totals, and what a batch changed."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from crawl_ops.batches.batch import batch_path, read_batch
+from crawl_ops.batches.progress import SplitProgress
+from crawl_ops.steps.stats.health import unhealthy
+from crawl_ops.steps.updatedb import Updates
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.statuses import UNTRIED, Outcome
+
+STATUSES = ("unfetched", "fetched", "notmodified", "redir_temp", "redir_perm", "gone", "duplicate")
+
+
+@dataclass(frozen=True)
+class Totals:
+    version: int
+    committed_at: float
+    urls: int
+    pages: int
+    statuses: dict[str, int]
+    hosts: int
+    segments: int
+    bytes: int
+    next_due: float | None
+    """The earliest time at which a URL is due; its host may be blocked then."""
+
+
+@dataclass(frozen=True)
+class BatchReport:
+    number: int
+    splits: tuple[str, ...]
+    outcomes: dict[str, int] = field(default_factory=dict)
+    errors: dict[str, int] = field(default_factory=dict)
+    refused: dict[str, int] = field(default_factory=dict)
+    """Link targets that stayed out of the crawl, by reason."""
+    new_urls: int | None = None
+    chain_id: str = ""
+    plugin_failures: dict[str, int] = field(default_factory=dict)
+    """The pages and URLs on which each plugin raised an exception."""
+
+    out_of_time: int = 0
+    """URLs that were still queued when their split's time was up."""
+
+    @property
+    def tried(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome not in UNTRIED)
+
+    @property
+    def failed(self) -> int:
+        return sum(self.outcomes.get(outcome, 0) for outcome in (Outcome.RETRY, Outcome.GONE, Outcome.DEFERRED))
+
+
+@dataclass(frozen=True)
+class Report:
+    totals: Totals
+    batch: BatchReport | None = None
+    health: tuple[str, ...] = ()
+    """Why the batch is unhealthy."""
+
+    def lines(self) -> list[str]:
+        totals, batch = self.totals, self.batch
+        lines = [
+            f"Version {totals.version}: {totals.urls:,} URLs and {totals.pages:,} pages; {_listed(totals.statuses)}."
+        ]
+        if batch is None:
+            due = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(totals.next_due)) if totals.next_due else None
+            return [*lines, "Nothing could be fetched." + (f" The earliest URL is due {due}." if due else "")]
+        new = "" if batch.new_urls is None else f"; {batch.new_urls:,} new URLs"
+        lines.append(f"Batch {batch.number}, {len(batch.splits)} splits: {_listed(batch.outcomes)}{new}.")
+        lines += [f"{count:,} failed: {error}" for error, count in list(batch.errors.items())[:10]]
+        lines += [f"{count:,} links left out: {reason}" for reason, count in batch.refused.items()]
+        lines += [f"{count:,} failures of the plugin {name}" for name, count in batch.plugin_failures.items()]
+        return [*lines, *(f"Unhealthy: {reason}" for reason in self.health)]
+
+
+def stats(crawl: Crawl, batch_number: int | None) -> Report:
+    """A closed batch's report is kept, as `batches/N-report.json`."""
+    master = crawl.current()
+    if batch_number is None or batch_number > master.closed_batch:
+        return Report(totals_of(master))
+    path = batch_path(batch_number, "report")
+    return crawl.read_record(path, Report) or crawl.write_once(path, _report(crawl, master, batch_number))
+
+
+def totals(crawl: Crawl) -> Totals:
+    return totals_of(crawl.current())
+
+
+def totals_of(master: Manifest) -> Totals:
+    """From the manifest alone."""
+    return Totals(
+        version=master.version,
+        committed_at=master.committed_at,
+        urls=master.rows(),
+        pages=master.count("pages"),
+        statuses={status: master.count(status) for status in STATUSES if master.count(status)},
+        hosts=master.rows("hosts"),
+        segments=len(master.segments),
+        bytes=sum(file.size for file in master.files()),
+        next_due=min(
+            (region.earliest_due for region in master.regions() if region.earliest_due is not None), default=None
+        ),
+    )
+
+
+def summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """Largest first."""
+    return dict(sum(map(Counter, counts), Counter[str]()).most_common())
+
+
+def _report(crawl: Crawl, master: Manifest, number: int) -> Report:
+    batch = read_batch(crawl, number)
+    splits = batch.splits if batch else ()
+    updates = [found for name in splits if (found := crawl.read_record(SegmentFolder(crawl, name).updated, Updates))]
+    merged = master.last_merge if master.last_merge and master.last_merge.batch == number else None
+    before, after = (crawl.version(merged.version - 1), crawl.version(merged.version)) if merged else (None, master)
+    report = BatchReport(
+        number,
+        splits,
+        summed(each.outcomes for each in updates),
+        summed(each.errors for each in updates),
+        summed(each.refused for each in updates),
+        after.rows() - before.rows() if before else None,
+        batch.chain.id if batch else "",
+        plugin_failures=summed(each.plugin_failures for each in updates),
+    )
+    ended = (crawl.read_record(SegmentFolder(crawl, name).progress, SplitProgress) for name in splits)
+    report = replace(report, out_of_time=sum(progress.queued for progress in ended if progress))
+    health = unhealthy(crawl, before, [each.segment for each in updates]) if before else []
+    return Report(totals_of(after), report, tuple(health))
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"

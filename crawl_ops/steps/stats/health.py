@@ -1,0 +1,46 @@
+"""Signs that a batch which succeeded has gone wrong all the same."""
+
+from collections.abc import Sequence
+
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import HOST_OF_URL, database, downloaded_sql, one
+from crawl_ops.storage.manifest import Manifest, Segment
+from crawl_ops.storage.regions import holding, table_sql
+from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.urls.key import host_key
+
+_LEAST_TRIED = 5
+_HOSTS_NAMED = 10
+
+
+def unhealthy(crawl: Crawl, before: Manifest, segments: Sequence[Segment]) -> list[str]:
+    """Dead links are normal, so a 404 counts only against a URL that used to give a page."""
+    files = [segment.fetches for segment in segments if segment.fetches]
+    if not files:
+        return []
+    reasons = []
+    with database(crawl) as db:
+        db.execute(f"""
+            CREATE TEMP TABLE tried AS
+            SELECT key, {HOST_OF_URL} AS host, error, outcome IN ('retry', 'deferred') OR http_status = 401 AS failed,
+                   outcome IN ('retry', 'gone', 'deferred') OR coalesce(empty, false) AS useless
+            FROM {downloaded_sql(crawl, files)} WHERE outcome NOT IN ('interim', 'skipped')""")
+        tried, failed, error = one(
+            db, "SELECT count(*), count(*) FILTER (failed), mode(error) FILTER (failed) FROM tried"
+        )
+        if failed * 2 > tried and (tried >= _LEAST_TRIED or failed == tried):
+            reasons.append(f"{failed:,} of {tried:,} fetches failed, most often with: {error}")
+        query = f"""
+            SELECT host, coalesce(mode(error), 'empty pages') FROM tried
+            WHERE host IN (SELECT host FROM {table_sql(crawl, before, "sites")})
+            GROUP BY host HAVING bool_and(useless)"""
+        suspects = dict(db.execute(query).fetchall())
+        regions = holding(before, "crawldb", sorted(f"{host_key(host)}:" for host in suspects))
+        query = f"""
+            SELECT DISTINCT host FROM {downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)}
+            SEMI JOIN tried USING (key) WHERE page_segment IS NOT NULL ORDER BY host"""
+        broken = [host for (host,) in db.execute(query).fetchall() if host in suspects]
+    reasons += [f"{host} used to give pages and now gives only: {suspects[host]}" for host in broken[:_HOSTS_NAMED]]
+    if len(broken) > _HOSTS_NAMED:
+        reasons.append(f"The same holds for {len(broken) - _HOSTS_NAMED:,} more seeded hosts")
+    return reasons

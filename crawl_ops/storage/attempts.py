@@ -1,0 +1,34 @@
+"""Rewriting a segment's `fetches` file, which lists its attempts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import HOST_OF_URL, Database, copy_to, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.manifest import File, Segment
+from crawl_ops.storage.segments import SegmentFolder
+
+
+def write_attempts(crawl: Crawl, db: Database, segment: str, query: str) -> File | None:
+    target = crawl.scratch()
+    rows = copy_to(db, target, query)
+    return crawl.add(target, SegmentFolder(crawl, segment).path, rows, "fetches-") if rows else None
+
+
+def without_attempts(crawl: Crawl, db: Database, segment: Segment, condition: str) -> Segment:
+    """The segment less the attempts that meet a condition."""
+    if segment.fetches is None:
+        return segment
+    if not one(db, f"SELECT count(*) FROM {downloaded_sql(crawl, [segment.fetches])} WHERE {condition}")[0]:
+        crawl.trim_cache()
+        return segment
+    kept = f"FROM {parquet([crawl.local(segment.fetches, verify=True)])} WHERE ({condition}) IS NOT TRUE"
+    return replace(segment, fetches=write_attempts(crawl, db, segment.name, kept))
+
+
+def without_hosts(crawl: Crawl, db: Database, segments: Sequence[Segment], hosts: Sequence[str]) -> tuple[Segment, ...]:
+    """Segments less their attempts on some hosts. The copies, which nothing points at now, go with compaction."""
+    if not hosts:
+        return tuple(segments)
+    name_values(db, "leaving", "host", hosts)
+    return tuple(without_attempts(crawl, db, segment, f"{HOST_OF_URL} IN (FROM leaving)") for segment in segments)

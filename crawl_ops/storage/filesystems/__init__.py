@@ -1,0 +1,1 @@
+"""Local disk, HDFS and S3 behind one protocol."""

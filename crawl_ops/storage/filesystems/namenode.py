@@ -1,0 +1,183 @@
+"""Single WebHDFS requests, and what their failures mean."""
+
+import getpass
+import os
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import requests
+
+from crawl_ops.storage.filesystems.protocol import RemoteLocation
+from crawl_ops.storage.filesystems.streams import CHUNK
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, RefusedError, TransientError, root_cause
+
+_PERMISSION = "Grant this user access, or name another: webhdfs://USER@HOST:PORT/PATH."
+_QUOTA = "Free some space or raise the quota, then run it again."
+_PATH = "Choose another path."
+# HDFS answers 403 to nearly everything, safe mode and a standby included, so the exception's name decides.
+_LASTING = {
+    "AccessControlException": _PERMISSION,
+    "AuthorizationException": _PERMISSION,
+    "SecurityException": _PERMISSION,
+    "DSQuotaExceededException": _QUOTA,
+    "NSQuotaExceededException": _QUOTA,
+    "FileAlreadyExistsException": _PATH,
+    "FileNotFoundException": _PATH,
+    "IllegalArgumentException": _PATH,
+    "InvalidPathException": _PATH,
+    "ParentNotDirectoryException": _PATH,
+    "PathIsNotEmptyDirectoryException": _PATH,
+}
+_NOT_WEBHDFS = "Check that the port is the NameNode's HTTP port, usually 9870."
+
+
+class HdfsRefusedError(RefusedError):
+    def __init__(self, exception: str, message: str) -> None:
+        super().__init__(message)
+        self.exception = exception
+
+
+class PastTheEndError(RefusedError):
+    """A read began at or after the end of the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A NameNode's URL, with the session and the query parameters that identify the user."""
+
+    url: str
+    session: requests.Session
+    identity: Mapping[str, str]
+
+    @classmethod
+    def named_by(cls, location: RemoteLocation) -> "Endpoint":
+        user, _, host = location.authority.rpartition("@")
+        scheme, usual_port = ("https", 9871) if location.scheme == "swebhdfs" else ("http", 9870)
+        port = "" if ":" in host.rpartition("]")[2] else f":{usual_port}"
+        user = user or os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+        return cls(f"{scheme}://{host}{port}", requests.Session(), {"user.name": user})
+
+
+class NameNode:
+    """After a passing failure it asks `connect` again, which may then choose another server."""
+
+    def __init__(self, connect: Callable[[], Endpoint]) -> None:
+        self._connect = connect
+        self._endpoint: Endpoint | None = None
+
+    def call(self, method: str, operation: str, path: str, **query: str) -> Any:
+        """An operation that the NameNode does alone. Returns its JSON, or None where it has none."""
+        with self._connected() as endpoint:
+            reply = _ask(endpoint, method, operation, path, query)
+            if reply.status_code == 200 and operation == "RENAME" and not reply.content:
+                return None
+            body = _json(reply)
+            if reply.status_code != 200 or not body.keys() & {"FileStatus", "FileStatuses", "boolean"}:
+                raise RefusedError(f"the reply to {operation} is not from WebHDFS. {_NOT_WEBHDFS}")
+            return next(iter(body.values()))
+
+    def create(self, path: str, data: BinaryIO | bytes) -> None:
+        with self._connected() as endpoint:
+            # Without sync_block, a closed file is only in the DataNodes' memory and a power cut can take it.
+            reply = _ask(endpoint, "PUT", "CREATE", path, {"createflag": "create,sync_block"})
+            if _send(endpoint, "PUT", _datanode(endpoint, reply), data=data).status_code != 201:
+                raise RefusedError(f"the reply to CREATE is not from WebHDFS. {_NOT_WEBHDFS}")
+
+    def open(self, path: str, into: BinaryIO, **query: str) -> None:
+        with self._connected() as endpoint:
+            reply = _ask(endpoint, "GET", "OPEN", path, query)
+            if reply.is_redirect:  # A gateway may send the bytes itself.
+                reply = _send(endpoint, "GET", _datanode(endpoint, reply))
+            with reply:
+                if reply.status_code != 200 or "octet-stream" not in reply.headers.get("Content-Type", ""):
+                    raise RefusedError(f"the reply to OPEN is not from WebHDFS. {_NOT_WEBHDFS}")
+                into.writelines(reply.iter_content(CHUNK))
+
+    @contextmanager
+    def _connected(self) -> Iterator[Endpoint]:
+        try:
+            endpoint = self._endpoint = self._endpoint or self._connect()
+            yield endpoint
+        except TransientError:
+            self._endpoint = None
+            raise
+        except requests.RequestException as error:
+            self._endpoint = None
+            if _is_untrusted(error):
+                raise RefusedError(
+                    f"{root_cause(error)}. Name your certificate authority's file in REQUESTS_CA_BUNDLE, "
+                    "or in the Connection's extra `verify`."
+                ) from error
+            raise TransientError(root_cause(error)) from error
+
+
+def _ask(endpoint: Endpoint, method: str, operation: str, path: str, query: Mapping[str, str]) -> requests.Response:
+    url = f"{endpoint.url.rstrip('/')}/webhdfs/v1/{quote(path)}"
+    return _send(endpoint, method, url, params={"op": operation, **endpoint.identity, **query})
+
+
+def _send(endpoint: Endpoint, method: str, url: str, **options: Any) -> requests.Response:
+    reply = endpoint.session.request(
+        method,
+        url,
+        headers={"Content-Type": "application/octet-stream"},
+        timeout=(CONNECT_TIMEOUT, READ_TIMEOUT),
+        verify=endpoint.session.verify,  # Or REQUESTS_CA_BUNDLE would overrule a Connection.
+        allow_redirects=False,
+        stream=True,
+        **options,
+    )
+    if reply.status_code >= 400:
+        raise _failure(reply)
+    if reply.status_code != 200:
+        _ = reply.content  # Frees the connection for the next request.
+    return reply
+
+
+def _datanode(endpoint: Endpoint, reply: requests.Response) -> str:
+    url = reply.headers.get("Location", "")
+    if reply.status_code != 307 or not url:
+        raise RefusedError(f"the reply names no DataNode. {_NOT_WEBHDFS}")
+    if endpoint.url.startswith("https:") and not url.startswith("https:"):
+        raise RefusedError("the NameNode named a DataNode without TLS. Set dfs.http.policy to HTTPS_ONLY.")
+    return url
+
+
+def _failure(reply: requests.Response) -> Exception:
+    status = reply.status_code
+    remote = _json(reply).get("RemoteException")
+    if not isinstance(remote, dict):  # A proxy's 404 says nothing about the file.
+        if status >= 500 or status in (408, 429):
+            return TransientError(f"the server answered HTTP {status}")
+        if status in (401, 403):
+            return RefusedError(
+                f"HTTP {status}. For Kerberos or a password, use an Airflow Connection: conn://ID/PATH."
+            )
+        return RefusedError(f"the server answered HTTP {status}. {_NOT_WEBHDFS}")
+    exception = str(remote.get("exception"))
+    message = str(remote.get("message") or exception).strip().partition("\n")[0].rstrip(".")
+    if "out of the range [0," in message or "Cannot seek after EOF" in message:
+        return PastTheEndError(message)
+    if exception in _LASTING:
+        return HdfsRefusedError(exception, f"{message}. {_LASTING[exception]}")
+    return TransientError(message)
+
+
+def _json(reply: requests.Response) -> dict[str, Any]:
+    try:
+        body = reply.json()
+    except requests.JSONDecodeError:
+        if "json" in reply.headers.get("Content-Type", ""):
+            raise  # Cut short.
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -1,0 +1,248 @@
+"""A crawl on S3, or on a server like it that honours `If-None-Match` on writes."""
+
+import io
+import shutil
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from crawl_ops.errors import InputError, MissingFileError
+from crawl_ops.storage.filesystems.protocol import FileInfo, RemoteLocation
+from crawl_ops.storage.filesystems.streams import CHUNK, destination, size_of, source
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, RefusedError, TransientError, retried, root_cause
+
+try:
+    import boto3  # type: ignore[import-untyped]
+    from botocore import exceptions  # type: ignore[import-untyped]
+    from botocore.config import Config  # type: ignore[import-untyped]
+    from botocore.parsers import ResponseParserError  # type: ignore[import-untyped]
+except ImportError as error:
+    raise InputError("A crawl on S3 needs boto3. Install it with `pip install boto3`.") from error
+
+PART_SIZE = 16 * 1024 * 1024
+_MOST_PARTS = 10_000
+_UPLOADERS = 4
+_WRITER = "jobstream-write"
+_PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "IncompleteBody", "InternalError"}
+# botocore takes any 200 for a success, so a proxy's welcome page would be an empty crawl.
+_ALWAYS_HAS = {"list_objects_v2": "IsTruncated", "get_object": "ETag", "put_object": "ETag"}
+_KEYS = "Check the AWS keys, region and endpoint, and that they may read, write, delete and list in the bucket."
+
+
+@dataclass(frozen=True, slots=True)
+class S3Access:
+    """What is left as None comes from the standard AWS variables, files and roles."""
+
+    access_key: str | None = None
+    secret_key: str | None = field(default=None, repr=False)
+    session_token: str | None = field(default=None, repr=False)
+    region: str | None = None
+    profile: str | None = None
+    endpoint: str | None = None
+    verify: bool | str | None = None
+
+
+class _S3RefusedError(RefusedError):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class S3FileSystem:
+    def __init__(self, location: RemoteLocation, bucket: str, prefix: str, access: S3Access | None = None) -> None:
+        self._location, self._bucket = location, bucket
+        self._prefix = f"{prefix}/" if prefix else ""
+        self._access = access or S3Access()
+        self._client: Any = None
+        self._client_lock = threading.Lock()
+
+    @property
+    def location(self) -> str:
+        return str(self._location)
+
+    def local_path(self, path: str) -> None:
+        return None
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        last = "" if length is None else start + max(length, 1) - 1
+        buffer = io.BytesIO()
+        self._copy(path, buffer, **({"Range": f"bytes={start}-{last}"} if start or length is not None else {}))
+        return buffer.getvalue()[:length]
+
+    def download(self, path: str, target: Path) -> None:
+        with destination(target) as file:
+            self._copy(path, file)
+
+    def stat(self, path: str) -> FileInfo | None:
+        found = retried(self._action("read", path), partial(self._describe, path))
+        if found is None:
+            return None
+        size = int(found["ContentRange"].rpartition("/")[2]) if "ContentRange" in found else found["ContentLength"]
+        return FileInfo(path, size, found["LastModified"].timestamp())
+
+    def list(self, folder: str = "") -> Iterator[FileInfo]:
+        query = {"Prefix": self._prefix + (f"{folder.strip('/')}/" if folder else "")}
+        while True:
+            page = retried(self._action("list", folder), partial(self._call, "list_objects_v2", **query))
+            for item in page.get("Contents", ()):
+                if not item["Key"].endswith("/"):  # Some tools mark a folder with an empty object.
+                    yield FileInfo(item["Key"][len(self._prefix) :], item["Size"], item["LastModified"].timestamp())
+            if not page["IsTruncated"]:
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def put(self, path: str, data: bytes | Path) -> None:
+        self._write(path, data)
+
+    def put_if_absent(self, path: str, data: bytes | Path) -> bool:
+        return self._write(path, data, IfNoneMatch="*")
+
+    def delete(self, path: str) -> None:
+        retried(self._action("delete", path), partial(self._call, "delete_object", Key=self._prefix + path))
+
+    def _copy(self, path: str, into: BinaryIO, **extent: str) -> None:
+        def attempt() -> None:
+            into.seek(0)
+            into.truncate()
+            try:
+                body = self._call("get_object", Key=self._prefix + path, **extent)["Body"]
+            except _S3RefusedError as error:
+                if error.code == "NoSuchKey":
+                    raise MissingFileError(f"{self.location}/{path} does not exist.") from error
+                if error.code == "InvalidRange":
+                    return
+                raise
+            with _classified():
+                shutil.copyfileobj(body, into, CHUNK)
+
+        retried(self._action("read", path), attempt)
+
+    def _describe(self, path: str) -> Any:
+        """Asks for one byte: the 404 of a HEAD is the same for a missing key, a missing bucket and a wrong server."""
+        try:
+            found = self._call("get_object", Key=self._prefix + path, Range="bytes=0-0")
+        except _S3RefusedError as error:
+            if error.code == "NoSuchKey":
+                return None
+            if error.code != "InvalidRange":
+                raise
+            return self._call("head_object", Key=self._prefix + path)
+        with _classified():
+            found["Body"].read()
+        return found
+
+    def _write(self, path: str, data: bytes | Path, **condition: str) -> bool:
+        key, action = self._prefix + path, self._action("write", path)
+        mark = {_WRITER: uuid.uuid4().hex}  # Tells our write from a racer's with the same bytes.
+
+        def publish(operation: str, **request: Any) -> bool:
+            attempts = 0
+
+            def attempt() -> bool:
+                nonlocal attempts
+                attempts += 1
+                try:
+                    self._call(operation, Key=key, **condition, **request)
+                except _S3RefusedError as error:
+                    if error.code not in ("PreconditionFailed", "NoSuchUpload"):
+                        raise
+                    found = self._describe(path) if attempts > 1 else None
+                    if found and mark.items() <= {name.lower(): v for name, v in found["Metadata"].items()}.items():
+                        return True
+                    if error.code == "PreconditionFailed" or (condition and found):
+                        return False
+                    raise
+                return True
+
+            return retried(action, attempt)
+
+        if size_of(data) <= PART_SIZE:
+            with source(data) as file:
+                return publish("put_object", Body=file.read(), Metadata=mark)
+        upload = retried(action, partial(self._call, "create_multipart_upload", Key=key, Metadata=mark))["UploadId"]
+        done = False
+        try:
+            parts = self._upload_parts(action, data, Key=key, UploadId=upload)
+            done = publish("complete_multipart_upload", UploadId=upload, MultipartUpload={"Parts": parts})
+        finally:
+            if not done:
+                with suppress(TransientError, RefusedError):
+                    self._call("abort_multipart_upload", Key=key, UploadId=upload)
+        return done
+
+    def _upload_parts(self, action: str, data: bytes | Path, **upload: str) -> tuple[dict[str, Any], ...]:
+        size = size_of(data)
+        part_size = max(PART_SIZE, -(-size // _MOST_PARTS))
+
+        def send(start: int) -> dict[str, Any]:
+            number = start // part_size + 1
+            with source(data) as file:
+                file.seek(start)
+                body = file.read(part_size)
+            reply = retried(action, partial(self._call, "upload_part", PartNumber=number, Body=body, **upload))
+            return {"PartNumber": number, "ETag": reply["ETag"]}
+
+        with ThreadPoolExecutor(_UPLOADERS) as pool:
+            return tuple(pool.map(send, range(0, size, part_size)))
+
+    def _call(self, operation: str, **request: Any) -> Any:
+        with _classified():
+            with self._client_lock:
+                self._client = self._client or _connect(self._access)
+            reply = getattr(self._client, operation)(Bucket=self._bucket, **request)
+        if operation in _ALWAYS_HAS and _ALWAYS_HAS[operation] not in reply:
+            raise RefusedError(f"the reply is not from S3. {_KEYS}")
+        return reply
+
+    def _action(self, verb: str, path: str) -> str:
+        return f"{verb} {self.location}/{path}".rstrip("/")
+
+
+def open_bucket(location: RemoteLocation) -> S3FileSystem:
+    return S3FileSystem(location, location.authority, location.path)
+
+
+def _connect(access: S3Access) -> Any:
+    config = Config(
+        retries={"total_max_attempts": 1},  # A hidden retry would take our own commit for a lost race.
+        connect_timeout=CONNECT_TIMEOUT,
+        read_timeout=READ_TIMEOUT,
+        max_pool_connections=32,
+        request_checksum_calculation="when_required",  # Many servers like S3 lack the optional checksums.
+    )
+    session = boto3.Session(
+        access.access_key, access.secret_key, access.session_token, access.region, profile_name=access.profile
+    )
+    try:
+        return session.client("s3", endpoint_url=access.endpoint, verify=access.verify, config=config)
+    except ValueError as error:
+        raise RefusedError(f"the endpoint or region is malformed. {_KEYS}") from error
+
+
+@contextmanager
+def _classified() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.ClientError as error:
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+        details = error.response.get("Error", {})
+        code = details.get("Code") or str(status)
+        cause = f"{details.get('Message') or 'the server refused'} ({code})"
+        if status >= 500 or status in (408, 429) or code in _PASSING:
+            raise TransientError(cause) from error
+        advice = "Create the bucket, or correct its name." if code == "NoSuchBucket" else _KEYS
+        raise _S3RefusedError(code, f"{cause}. {advice}") from error
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise RefusedError(f"{root_cause(error)}. Name your authority's file in AWS_CA_BUNDLE.") from error
+        raise TransientError(root_cause(error)) from error
+    except exceptions.BotoCoreError as error:
+        raise RefusedError(f"{error}. {_KEYS}") from error
+    except ResponseParserError as error:
+        raise TransientError("the reply is cut short or is not from S3") from error

@@ -1,0 +1,1 @@
+"""Keeping a crawl small: compaction, clean-up and removal."""

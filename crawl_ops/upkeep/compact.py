@@ -1,0 +1,246 @@
+"""compact: merge segments and drop the copies that no record points at. Every attempt stays in `fetches`."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from crawl_ops.errors import InputError, JobStreamError, StorageError
+from crawl_ops.storage.attempts import write_attempts
+from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import Database, arrow, copy_to, database, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.manifest import Manifest, Segment
+from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
+from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.statuses import STORED
+
+log = logging.getLogger(__name__)
+
+LEAST_DEAD = 1000
+MOST_SMALL_SEGMENTS = 200
+_SLICE_ROWS = 1_000_000
+_SMALL_SEGMENT_BYTES = 64 * 2**20
+_CHUNK_BYTES = 256 * 2**20
+_WORTH_REWRITING = 0.25
+_TRIES = 5
+
+Choice = Callable[[Manifest, dict[str, int]], Sequence[Segment]]
+"""Picks segments from a version, given the live pages of each."""
+
+
+@dataclass(frozen=True)
+class Compaction:
+    version: int
+    old: tuple[Segment, ...]
+    new: tuple[Segment, ...]
+
+    @property
+    def kept(self) -> int:
+        return sum(segment.pages for segment in self.new)
+
+    @property
+    def dropped(self) -> int:
+        return sum(segment.pages for segment in self.old) - self.kept
+
+
+def compact(crawl: Crawl, segments: Iterable[str] | None = None, slice_rows: int | None = None) -> Compaction | None:
+    """Merge the named segments, or else all that are small or hold a dead copy. None if there is nothing to gain.
+
+    `slice_rows` is the most pages in a new segment.
+    """
+    if slice_rows is not None and slice_rows < 1:
+        raise InputError(f"A slice must hold at least 1 page, not {slice_rows}.")
+    names = None if segments is None else set(segments)
+
+    def choose(master: Manifest, live: dict[str, int]) -> Sequence[Segment]:
+        if names is None:
+            return master.segments if slice_rows else _worth_merging(master, live, 0)
+        if unknown := names - {segment.name for segment in master.segments}:
+            raise InputError(f"{crawl.location} has no merged segment {min(unknown)}, so nothing was compacted.")
+        return [segment for segment in master.segments if segment.name in names]
+
+    return _compact(crawl, choose, slice_rows or _SLICE_ROWS)
+
+
+def compact_if_due(crawl: Crawl) -> Compaction | None:
+    """Compact once half of the copies are dead, or small segments have piled up. A failure costs the crawl nothing."""
+    master = crawl.current()
+    live = master.count("pages")
+    dead = sum(segment.pages for segment in master.segments) - live
+    if dead < max(LEAST_DEAD, live) and sum(map(_is_small, master.segments)) <= MOST_SMALL_SEGMENTS:
+        return None
+    try:
+        return _compact(crawl, lambda master, live: _worth_merging(master, live, _WORTH_REWRITING), _SLICE_ROWS)
+    except JobStreamError as error:
+        log.warning("Compaction is put off: %s", error)
+        return None
+
+
+def _size(segment: Segment) -> int:
+    return sum(file.size for file in segment.files())
+
+
+def _is_small(segment: Segment) -> bool:
+    return _size(segment) < _SMALL_SEGMENT_BYTES and segment.pages < _SLICE_ROWS
+
+
+def _worth_merging(master: Manifest, live: dict[str, int], dead_share: float) -> list[Segment]:
+    def is_stale(segment: Segment) -> bool:
+        return segment.pages - live.get(segment.name, 0) > dead_share * segment.pages
+
+    chosen = [segment for segment in master.segments if is_stale(segment) or _is_small(segment)]
+    return chosen if len(chosen) > 1 or any(map(is_stale, chosen)) else []
+
+
+class _OvertakenError(Exception):
+    """Another writer changed the segments, or revived one of their copies, while they were being merged."""
+
+
+def _compact(crawl: Crawl, choose: Choice, slice_rows: int) -> Compaction | None:
+    for _ in range(_TRIES):
+        try:
+            with database(crawl) as db:
+                return _merge_and_commit(crawl, db, choose, slice_rows)
+        except _OvertakenError:
+            log.info("The segments changed during compaction; doing it again")
+    raise StorageError(f"Other writers changed the segments of {crawl.location} {_TRIES} times. Compact it again.")
+
+
+def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: int) -> Compaction | None:
+    """The pages are copied before the commit, so a race with a merge costs only the change of pointers."""
+    master = crawl.current()
+    live = _live_pages(crawl, db, master)
+    if not (old := tuple(choose(master, live))):
+        return None
+    names = tuple(segment.name for segment in old)
+    name_values(db, "old_segments", "name", names)
+    pointers = _pointers(crawl, db, master)
+    db.execute("CREATE TEMP TABLE moved (key VARCHAR, source VARCHAR, target VARCHAR)")
+    slices = _Slices(crawl, db, slice_rows)
+    for segment in old:
+        keys = arrow(db, f"SELECT key FROM {pointers} WHERE page_segment = $name", {"name": segment.name})["key"]
+        for chunk in segment.chunks if len(keys) else ():
+            for pages in _live_rows(crawl.local(chunk, verify=True), keys):
+                slices.add(segment.name, pages)
+            crawl.trim_cache()
+    if one(db, f"SELECT count(*) FROM {pointers} ANTI JOIN moved USING (key)")[0]:
+        raise crawl.damaged("crawldb", "some records point at pages that their segments lack")
+    new = _with_attempts(crawl, db, slices.close(), old)
+    moves = sorted_file(crawl, db, "SELECT DISTINCT * FROM moved")
+    select = "SELECT key, target AS page_segment FROM edits JOIN old USING (key) WHERE old.page_segment = source"
+
+    def edit(draft: Manifest) -> Manifest:
+        if not set(old) <= set(draft.segments):
+            raise _OvertakenError
+        pointed = apply_edit(crawl, db, draft, Edit("crawldb", [moves], select))
+        if draft.regions() != master.regions() and _live_pages(crawl, db, pointed).keys() & names:
+            raise _OvertakenError
+        others = tuple(segment for segment in draft.segments if segment.name not in names)
+        place = draft.segments.index(old[0])
+        segments = (*others[:place], *new, *others[place:])
+        # The pages have only moved, so the change feed says nothing of them.
+        return replace(pointed, feed=draft.feed, segments=segments, retired=draft.retired + names)
+
+    done = Compaction((crawl.change("compact", edit) or master).version, old, new)
+    log.info("Compacted %d segments into %d and dropped %d copies", len(old), len(new), done.dropped)
+    return done
+
+
+def _live_pages(crawl: Crawl, db: Database, master: Manifest) -> dict[str, int]:
+    live: dict[str, int] = {}
+    for region in master.regions():
+        query = f"SELECT page_segment, count(*) FROM {downloaded_sql(crawl, [region.file])} GROUP BY 1"
+        for name, count in db.execute(query).fetchall():
+            live[name] = live.get(name, 0) + count
+        crawl.trim_cache()
+    return live
+
+
+def _pointers(crawl: Crawl, db: Database, master: Manifest) -> str:
+    """SQL for the pointers into `old_segments`, clustered so that one segment's are cheap to read."""
+    files = []
+    for region in master.regions():
+        files.append(crawl.scratch())
+        query = f"""
+            SELECT key, page_segment FROM {parquet([crawl.local(region.file, verify=True)])}
+            WHERE page_segment IN (FROM old_segments) ORDER BY page_segment"""
+        copy_to(db, files[-1], query)
+        crawl.trim_cache()
+    return parquet(files, pa.schema({"key": pa.string(), "page_segment": pa.string()}))
+
+
+def _live_rows(chunk: Path, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
+    """A row group at a time, since one chunk's pages may not fit in memory."""
+    with pq.ParquetFile(chunk) as source:
+        heads = source.read(["key", "outcome"])
+        is_live = pc.and_(pc.is_in(heads["key"], keys), pc.is_in(heads["outcome"], pa.array(map(str, STORED))))
+        start = 0
+        for index in range(source.num_row_groups):
+            wanted = is_live.slice(start, source.metadata.row_group(index).num_rows)
+            start += len(wanted)
+            if pc.any(wanted).as_py():
+                yield source.read_row_group(index).filter(wanted)
+
+
+class _Slices:
+    """Writes pages into new segments, and notes in the table `moved` where each went."""
+
+    def __init__(self, crawl: Crawl, db: Database, slice_rows: int) -> None:
+        self._crawl, self._db, self._slice_rows = crawl, db, slice_rows
+        self._stem = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-m{uuid.uuid4().hex[:6]}"
+        self._segments = [Segment(f"{self._stem}-000")]
+        self._writer: ChunkWriter | None = None
+
+    def add(self, source: str, pages: pa.Table) -> None:
+        while len(pages):
+            if self._segments[-1].pages == self._slice_rows:
+                self._finish_chunk()
+                self._segments.append(Segment(f"{self._stem}-{len(self._segments):03d}"))
+            room = self._slice_rows - self._segments[-1].pages
+            self._write(source, pages.slice(0, room))
+            pages = pages.slice(min(room, len(pages)))
+
+    def close(self) -> list[Segment]:
+        self._finish_chunk()
+        return self._segments
+
+    def _write(self, source: str, pages: pa.Table) -> None:
+        # Columns that a later JobStream added are carried over.
+        schema = pa.schema([*CHUNK, *(field for field in pages.schema if field.name not in CHUNK.names)])
+        if self._writer and (self._writer.schema != schema or self._writer.path.stat().st_size >= _CHUNK_BYTES):
+            self._finish_chunk()
+        self._writer = self._writer or ChunkWriter(self._crawl.scratch(), schema)
+        last = self._segments[-1]
+        columns = dict(zip(pages.column_names, pages.columns, strict=True), segment=pa.repeat(last.name, len(pages)))
+        filled = [columns.get(field.name, pa.nulls(len(pages))).cast(field.type) for field in schema]
+        self._writer.add_table(pa.table(filled, schema))
+        self._db.register("written", pages.select(["key"]))
+        self._db.execute("INSERT INTO moved SELECT key, ?, ? FROM written", [source, last.name])
+        self._segments[-1] = replace(last, pages=last.pages + len(pages))
+
+    def _finish_chunk(self) -> None:
+        if writer := self._writer:
+            last, self._writer = self._segments[-1], None
+            chunk = self._crawl.add(writer.path, SegmentFolder(self._crawl, last.name).path, writer.close(), "pages-")
+            self._segments[-1] = replace(last, chunks=(*last.chunks, chunk))
+
+
+def _with_attempts(crawl: Crawl, db: Database, new: list[Segment], old: Sequence[Segment]) -> tuple[Segment, ...]:
+    """A URL's attempts go with its page, or else to the last slice. They keep the name of the split that made them."""
+    if files := [crawl.local(segment.fetches, verify=True) for segment in old if segment.fetches]:
+        for index, segment in enumerate(new):
+            if index < len(new) - 1:
+                belongs = f"key IN (SELECT key FROM moved WHERE target = '{segment.name}')"
+            else:
+                belongs = f"key NOT IN (SELECT key FROM moved WHERE target <> '{segment.name}')"
+            query = f"FROM {parquet(files)} WHERE {belongs}"
+            new[index] = replace(segment, fetches=write_attempts(crawl, db, segment.name, query))
+    return tuple(segment for segment in new if segment.files())

@@ -1,0 +1,57 @@
+"""remove: forget a host. It stays out of the crawl until a seed names it again."""
+
+from dataclasses import dataclass, replace
+
+from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.errors import InputError
+from crawl_ops.storage.attempts import without_hosts
+from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database, downloaded_sql, name_values, parquet
+from crawl_ops.storage.later_fields import drop_later_fields
+from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import Edit, apply_edit, holding, sorted_file
+from crawl_ops.storage.schemas import TABLES
+from crawl_ops.urls.domains import is_address
+from crawl_ops.urls.key import host_key
+from crawl_ops.urls.scope import twin_of
+
+
+@dataclass(frozen=True)
+class Removal:
+    hosts: tuple[str, ...]
+    urls: int
+    pages: int
+
+
+def remove_host(crawl: Crawl, host: str) -> Removal:
+    """Drop the records, pages, attempts, sites and state of a normalised host, with and without `www.`."""
+    hosts = (host,) if is_address(host) else tuple(sorted({host, twin_of(host)}, key=len))
+    before = crawl.current()
+
+    def edit(draft: Manifest) -> Manifest:
+        nonlocal before
+        before = draft
+        with database(crawl) as db:
+            name_values(db, "leaving", "host", hosts)
+            for table in ("crawldb", "hosts", "sites"):
+                regions = holding(draft, table, [host_key(hosts[0])])  # Which begins the key of `www.` too.
+                rows = downloaded_sql(crawl, (region.file for region in regions), TABLES[table])
+                keys = sorted_file(crawl, db, f"SELECT key, true AS removed FROM {rows} WHERE host IN (FROM leaving)")
+                draft = apply_edit(crawl, db, draft, Edit(table, [keys]))
+                if table == "crawldb":
+                    draft = drop_later_fields(crawl, db, draft, parquet([keys]))
+            if draft == before and host not in draft.removed_hosts:
+                raise InputError(
+                    f"{crawl.location} knows nothing of {host}. To list its hosts: "
+                    'jobstream sql "SELECT DISTINCT host FROM crawldb"'
+                )
+            if draft == before:
+                return draft
+            if draft.settings.dedup.enabled:
+                draft = deduplicate(crawl, db, draft)
+            segments = without_hosts(crawl, db, draft.segments, hosts)
+        removed = tuple(sorted({*draft.removed_hosts, *hosts}))
+        return replace(draft, segments=segments, removed_hosts=removed, plan_epoch=draft.plan_epoch + 1)
+
+    after = crawl.change("remove", edit) or before
+    return Removal(hosts, before.rows() - after.rows(), before.count("pages") - after.count("pages"))

@@ -1,0 +1,1 @@
+from tests.support.recrawled import crawl, made  # noqa: F401
