@@ -25,16 +25,16 @@ from unittest import mock
 import pytest
 import typer
 
+from benchmarks.measure import ROOT
 from crawl_ops import open_crawl
-from crawl_ops.crawlfile import _OWN_KEYS
 from crawl_ops.nutch.commands import COMMANDS as NUTCH_COMMANDS
-from crawl_ops.settings import sections
+from crawl_ops.settings.crawlfile import _OWN_KEYS
+from crawl_ops.settings.model import sections
 from crawl_ops.web.dashboard.app import dashboard_app
 from crawl_ops.web.search import search_app
 from tests.support.airflow import airflow_imported  # noqa: F401
 from tests.support.cli import QUICK, jobstream
 
-ROOT = Path(__file__).parents[2]
 RELEASED = Path(__file__).with_name("surface-1.txt").read_text().splitlines()
 
 PUBLIC_MODULES = ("crawl_ops", "crawl_ops.plugins", "crawl_ops.orchestration", "crawl_ops.web.search")
