@@ -22,7 +22,7 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, downloaded_sql
 from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
-from crawl_ops.storage.schemas import micros
+from crawl_ops.storage.schemas import CHUNK, micros
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.urls.key import key_of
 
@@ -121,7 +121,7 @@ def _fill(crawl: Crawl, pages: int, prose: Prose) -> None:
     query = f"""
         SELECT key, url, split_part(url, '/', 3) AS host, 'fetched' AS status, 'page' AS kind, score, signature,
                segment AS page_segment
-        FROM {downloaded_sql(crawl, segment.chunks)}"""
+        FROM {downloaded_sql(crawl, segment.chunks, CHUNK)}"""
     with database(crawl) as db:
         edit = Edit("crawldb", [sorted_file(crawl, db, query)])
         crawl.change("import", lambda draft: replace(apply_edit(crawl, db, draft, edit), segments=(segment,)))

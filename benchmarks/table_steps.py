@@ -13,7 +13,7 @@ import duckdb
 
 from benchmarks.measure import timed
 from crawl_ops.batches.chain import Chain
-from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_sql
+from crawl_ops.crawldb.transitions import updates_sql
 from crawl_ops.steps.merge import apply_segments
 from crawl_ops.steps.plan import plan
 from crawl_ops.steps.updatedb import Updates
@@ -60,9 +60,9 @@ def merge_updates(crawl: Crawl, *, one_site: bool) -> Work:
             SELECT url, key, site, '{name}' AS segment, to_timestamp({time.time()}) AS fetched_at, 200 AS http_status,
                    'fetched' AS outcome, 0 AS depth, 0 AS hops, 'page' AS kind, unhex(md5(url)) AS signature
             FROM chosen WHERE NOT new""")
-        outcomes = f"SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM outcomes"
+        updates = updates_sql("admitted", "shares", "outcomes")
         target, folder = crawl.scratch(), SegmentFolder(crawl, name)
-        file = crawl.add(target, folder.path, copy_to(db, target, f"FROM ({updates_sql(outcomes)}) ORDER BY key"))
+        file = crawl.add(target, folder.path, copy_to(db, target, f"FROM ({updates}) ORDER BY key"))
     crawl.write_record(folder.updated, Updates(Segment(name), file))
     return lambda: apply_segments(crawl, master.draft("merge"), [name])
 

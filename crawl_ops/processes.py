@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""What JobStream asks of the operating system about processes: cores, forks and whether one is alive."""
 
 import gc
 import math
@@ -25,7 +25,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """By default it runs every few hundred objects, and again and again walks over those that live on."""
+    """Run Python's cycle collector rarely, in a loop that makes millions of small objects and hardly any cycles."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000, *usual[1:])
     try:
@@ -35,6 +35,7 @@ def rare_collections() -> Iterator[None]:
 
 
 def fork(work: Callable[[], None]) -> int:
+    """Run `work` in a child process, and return its id."""
     if pid := os.fork():
         return pid
     try:
@@ -48,3 +49,22 @@ def fork(work: Callable[[], None]) -> int:
 
 def has_ended(child: int) -> bool:
     return os.waitpid(child, os.WNOHANG)[0] != 0
+
+
+def birth_of(pid: int) -> str | None:
+    """Return what tells a live process from a later one with its id: None if it is dead, "" if it is hidden from us."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time() - psutil.boot_time():.1f}"
+    except psutil.NoSuchProcess:
+        return None
+    except psutil.AccessDenied:
+        return ""
+
+
+def is_alive(pid: int, birth: str | None = None) -> bool:
+    """Tell whether a process of this machine runs, and is the one that was born at `birth`."""
+    found = birth_of(pid)
+    return found is not None and (not found or not birth or found == birth)

@@ -9,13 +9,14 @@ from crawl_ops.batches.stop import stop_requested
 from crawl_ops.cli.opening import about
 from crawl_ops.cli.summary import blocked_section, counts_section, next_due
 from crawl_ops.cli.terminal import at, command, counted, labelled, moment
-from crawl_ops.reports.overview import BlockedHost, blocked_hosts
+from crawl_ops.crawldb.hosts import BlockedHost, blocked_hosts
 from crawl_ops.settings.model import differences
 from crawl_ops.steps.stats import BatchReport, Report, Totals, totals_of
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database
 from crawl_ops.storage.leases import Lease
 from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import table_sql
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class StatusReport:
         master, splits = crawl.current(), progress(crawl)
         report = crawl.read_record(batch_path(master.closed_batch, "report"), Report)
         with database(crawl) as db:
-            blocked = blocked_hosts(crawl, db, master)
+            blocked = blocked_hosts(db, table_sql(crawl, master, "hosts"))
         return cls(
             crawl.location,
             master,

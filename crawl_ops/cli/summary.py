@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from crawl_ops.cli.terminal import at, command, counted, labelled, moment
+from crawl_ops.crawldb.hosts import BlockedHost
 from crawl_ops.escaping import for_terminal
-from crawl_ops.reports.overview import BlockedHost, Overview, overview
+from crawl_ops.reports.overview import Overview, overview
 from crawl_ops.settings.durations import DAY, format_duration
 from crawl_ops.steps.stats import BatchReport, Report, Totals, summed, totals_of
 from crawl_ops.storage.crawl import Crawl

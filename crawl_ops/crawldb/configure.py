@@ -9,10 +9,12 @@ from crawl_ops.settings.model import Settings, differences
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.storage.regions import apply_query, table_sql
+from crawl_ops.storage.statuses import Status
 
 
 def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -> Manifest:
+    """Give a draft new settings, and bring its records and hosts into line with them."""
     changed = differences(settings, draft.settings)
     if not changed:
         return draft
@@ -28,19 +30,17 @@ def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -
             SELECT key, $interval AS fetch_interval, to_timestamp(seconds(last_fetch) + $interval) AS next_fetch
             FROM {table_sql(crawl, draft)}
             WHERE own_interval IS NULL AND next_fetch IS NOT NULL AND last_fetch IS NOT NULL
-              AND status NOT IN ('unfetched', 'gone')"""
-        retimed = sorted_file(crawl, db, query, {"interval": settings.recrawl.interval})
-        draft = apply_edit(crawl, db, draft, Edit("crawldb", [retimed]))
+              AND status NOT IN {Status.UNFETCHED, Status.GONE}"""
+        draft = apply_query(crawl, db, draft, "crawldb", query, {"interval": settings.recrawl.interval})
     if touches("dedup."):
         draft = deduplicate(crawl, db, draft, everything=True)
-    # The change may be the cure.
-    return (
-        lift_blocks(crawl, db, draft, "true") if touches("scope.allow_private", "fetch.", "hosts.", "agent.") else draft
-    )
+    if touches("scope.allow_private", "fetch.", "hosts.", "agent."):
+        draft = lift_blocks(crawl, db, draft, "true")  # New settings may fix what blocked a host.
+    return draft
 
 
 def reconsider_scope(crawl: Crawl, db: Database, draft: Manifest) -> Manifest:
     """Make the URLs due that were ruled out, and have the stored links read again."""
     query = f"SELECT key, to_timestamp($now) AS next_fetch FROM {table_sql(crawl, draft)} WHERE next_fetch IS NULL"
-    draft = apply_edit(crawl, db, draft, Edit("crawldb", [sorted_file(crawl, db, query, {"now": time.time()})]))
+    draft = apply_query(crawl, db, draft, "crawldb", query, {"now": time.time()})
     return replace(draft, scope_widened=bool(draft.segments))

@@ -9,7 +9,9 @@ from crawl_ops.crawldb.sites import limits_of, load_sites
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database
 from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.statuses import REDIRECTS
 from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.refusal import Refusal
 from crawl_ops.urls.scope import Scope, Site
 
 _BATCH_ROWS = 200_000
@@ -22,10 +24,9 @@ def edges_sql(chunk_rows: str, *, obey_nofollow: bool, redirects: bool = True) -
     A redirect's target keeps the depth. It starts with no score, unless it takes the place of a seed.
     """
     links = f"""
-        SELECT source, link.target, depth + 1 AS depth, 0 AS hops, site, score, fan_out, fetched_at, link.sitemap,
+        SELECT source, link.target, depth + 1 AS depth, 0 AS hops, site, score, fetched_at, link.sitemap,
                CASE WHEN link.modified <= seconds(fetched_at) THEN link.modified END AS modified
-        FROM (SELECT key AS source, depth, site, score, fetched_at, len(links) AS fan_out, unnest(links) AS link
-              FROM {chunk_rows})
+        FROM (SELECT key AS source, depth, site, score, fetched_at, unnest(links) AS link FROM {chunk_rows})
         WHERE {"NOT link.nofollow" if obey_nofollow else "true"}"""
     return f"{links} UNION ALL {redirect_edges_sql(chunk_rows, 'outcome', 'fetched_at')}" if redirects else links
 
@@ -33,22 +34,22 @@ def edges_sql(chunk_rows: str, *, obey_nofollow: bool, redirects: bool = True) -
 def redirect_edges_sql(rows: str, status: str, time: str) -> str:
     return f"""
         SELECT key AS source, redirect AS target, depth, hops + 1 AS hops, site,
-               CASE WHEN depth = 0 THEN score ELSE 0 END AS score, 1 AS fan_out, {time} AS fetched_at,
+               CASE WHEN depth = 0 THEN score ELSE 0 END AS score, {time} AS fetched_at,
                kind <> 'page' AS sitemap, NULL::DOUBLE AS modified
-        FROM {rows} WHERE {status} IN ('redir_temp', 'redir_perm') AND redirect <> url"""
+        FROM {rows} WHERE {status} IN {REDIRECTS} AND redirect <> url"""
 
 
 def admit_targets(
     crawl: Crawl, db: Database, master: Manifest, edges: str, new_sites: Sequence[Site] = ()
-) -> Counter[str]:
-    """Fill the table `admitted` with the distinct targets that join the crawl. Returns the rest, counted by reason."""
+) -> tuple[str, Counter[Refusal]]:
+    """Return a table of the distinct targets of some edges that join the crawl, and a count of the rest by reason."""
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE targets AS
         SELECT target AS url, site AS source_site, min(depth) AS depth, min(hops) AS hops,
                bool_or(sitemap) AS sitemap, max(modified) AS modified
         FROM ({edges}) GROUP BY target, site""")
     db.execute("CREATE OR REPLACE TEMP TABLE verdicts (url VARCHAR, key VARCHAR, host VARCHAR, site VARCHAR)")
-    refused: Counter[str] = Counter()
+    refused: Counter[Refusal] = Counter()
     query = "SELECT url, source_site, depth, hops, sitemap FROM targets WHERE rowid >= $start AND rowid < $end"
     start, limits = 0, limits_of(master.settings)
     while rows := db.execute(query, {"start": start, "end": start + _BATCH_ROWS}).fetchall():
@@ -59,7 +60,7 @@ def admit_targets(
             (url, admit(url, depth, site, hops=hops, sitemap=sitemap)) for url, site, depth, hops, sitemap in rows
         ]
         joining = [(url, site.url) for url, site in verdicts if not isinstance(site, str)]
-        refused.update(str(reason) for _, reason in {(url, why) for url, why in verdicts if isinstance(why, str)})
+        refused.update(reason for _, reason in {(url, why) for url, why in verdicts if isinstance(why, Refusal)})
         urls = [url for url, _ in joining]
         columns = [urls, list(map(key_of, urls)), list(map(host_of, urls)), [site for _, site in joining]]
         db.register("batch", pa.table(columns, _VERDICTS))
@@ -71,4 +72,4 @@ def admit_targets(
         JOIN (SELECT url, min(depth) AS depth, min(hops) AS hops, bool_or(sitemap) AS sitemap, max(modified) AS modified
               FROM targets GROUP BY url) USING (url);
         DROP TABLE targets; DROP TABLE verdicts""")
-    return refused
+    return "admitted", refused

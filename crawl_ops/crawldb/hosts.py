@@ -1,19 +1,58 @@
-"""The rules on the hosts table: which state holds, and which hosts are blocked."""
+"""The rules on the hosts table: which state of a host holds, and which hosts are blocked."""
 
+import time
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
+from crawl_ops.fetching.hosts import longest_shared_delay
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, downloaded_sql, name_values
+from crawl_ops.storage.database import Database, downloaded_sql, name_values, run, temp_table
 from crawl_ops.storage.host_state import HostState, read_states
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.storage.regions import apply_query, table_sql
 from crawl_ops.storage.schedule import Moment
 from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
+_BLOCK_LEFT = "(seconds(blocked_until) - CASE WHEN asked OR seconds(updated_at) >= $since THEN $clock ELSE $now END)"
+"""The seconds for which a host is still blocked. `--adddays` ends only the crawler's own blocks of earlier chains."""
+NOT_REMOVED = "host NOT IN (SELECT unnest($removed_hosts::VARCHAR[]))"
+NEWEST_STATES = f"""
+    SELECT edits.* FROM (FROM edits WHERE {NOT_REMOVED}) edits LEFT JOIN old USING (key)
+    WHERE coalesce(edits.updated_at > old.updated_at, true)
+    QUALIFY row_number() OVER (PARTITION BY key ORDER BY edits.updated_at DESC) = 1"""
+
+
+@dataclass(frozen=True)
+class BlockedHost:
+    host: str
+    until: datetime
+    reason: str | None
+
+
+def blocked_hosts(db: Database, hosts: str) -> list[BlockedHost]:
+    """List the hosts among some rows of the table that are blocked now, the one that is freed soonest first."""
+    query = f"SELECT host, seconds(blocked_until) AS until, reason FROM {hosts} WHERE {_BLOCK_LEFT} > 0"
+    rows = run(db, f"{query} ORDER BY until, host", _times(None)).fetchall()
+    return [BlockedHost(host, datetime.fromtimestamp(until, UTC), reason) for host, until, reason in rows]
+
+
+def hosts_left_alone(crawl: Crawl, db: Database, master: Manifest, moment: Moment) -> str:
+    """Return a table of the hosts that a chain plans nothing for.
+
+    A fetch waits out a short wait that an earlier chain was asked for. A host that this chain has given up is not
+    tried again for an hour, so that the chain cannot spin.
+    """
+    query = f"""
+        SELECT host FROM {table_sql(crawl, master, "hosts")}
+        WHERE {_BLOCK_LEFT} > CASE WHEN asked AND seconds(updated_at) < $since THEN $max_wait ELSE 0 END
+           OR blocked_until IS NOT NULL AND seconds(updated_at) >= greatest($since, $clock - 3600)"""
+    return temp_table(db, "left_alone", query, {**_times(moment), "max_wait": master.settings.fetch.max_wait})
+
 
 def latest_hosts(crawl: Crawl, segments: Iterable[str], also: str | None = None) -> str:
-    """SQL for the latest state of each host that some segments' fetches saved."""
+    """Return SQL for the latest state of each host among those that some segments' fetches saved."""
     rows = downloaded_sql(crawl, (path for name in segments for path in SegmentFolder(crawl, name).host_files()), HOSTS)
     rows = f"(FROM {rows} UNION ALL BY NAME {also})" if also else rows
     return f"FROM {rows} QUALIFY row_number() OVER (PARTITION BY host ORDER BY updated_at DESC) = 1"
@@ -22,16 +61,19 @@ def latest_hosts(crawl: Crawl, segments: Iterable[str], also: str | None = None)
 def host_states(
     crawl: Crawl, db: Database, master: Manifest, segments: Iterable[str], moment: Moment | None, hosts: Iterable[str]
 ) -> dict[str, HostState]:
-    """The states of some hosts, and of any other that a redirect must not hurry."""
-    name_values(db, "wanted_hosts", "host", hosts)
-    wanted = "host IN (FROM wanted_hosts) OR blocked_until > now() OR seconds(last_request) + delay > seconds(now())"
-    rows = latest_hosts(crawl, segments, f"FROM {table_sql(crawl, master, 'hosts')} WHERE {wanted}")
-    states = {state.host: state for state in read_states(db, rows)}
-    for state in states.values():
-        from_before = moment is not None and (state.updated_at or 0) < moment.since
-        if moment and from_before and not state.asked and (state.blocked_until or 0) <= moment.now:
-            state.blocked_until = None  # Over, if only by --adddays.
-    return states
+    """Return the states of some hosts, and of those that are blocked or were asked a moment ago.
+
+    A redirect may lead to the latter, or they may share a queue. Only a block that still holds has `blocked_until`.
+    """
+    wanted = f"""
+        FROM {table_sql(crawl, master, "hosts")}
+        WHERE host IN (FROM {name_values(db, "wanted_hosts", "host", hosts)}) OR {_BLOCK_LEFT} > 0
+           OR seconds(last_request) + greatest(delay, $longest) > $clock"""
+    rows = f"""
+        SELECT * REPLACE (CASE WHEN {_BLOCK_LEFT} > 0 THEN blocked_until END AS blocked_until)
+        FROM ({latest_hosts(crawl, segments, wanted)})"""
+    params = {**_times(moment), "longest": longest_shared_delay(master.settings)}
+    return {state.host: state for state in read_states(db, rows, params)}
 
 
 def lift_blocks(crawl: Crawl, db: Database, draft: Manifest, condition: str) -> Manifest:
@@ -41,4 +83,9 @@ def lift_blocks(crawl: Crawl, db: Database, draft: Manifest, condition: str) -> 
     query = f"""
         SELECT key, NULL AS blocked_until FROM {table_sql(crawl, draft, "hosts")}
         WHERE blocked_until IS NOT NULL AND NOT asked AND {condition}"""
-    return apply_edit(crawl, db, draft, Edit("hosts", [sorted_file(crawl, db, query)]))
+    return apply_query(crawl, db, draft, "hosts", query)
+
+
+def _times(moment: Moment | None) -> dict[str, float]:
+    clock = time.time()
+    return {"clock": clock, "now": moment.now if moment else clock, "since": moment.since if moment else 0}

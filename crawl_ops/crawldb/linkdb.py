@@ -17,42 +17,29 @@ from pathlib import Path
 import pyarrow as pa
 
 from crawl_ops.storage.copies import read_copies
-from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.crawl import Crawl, OvertakenError
 from crawl_ops.storage.database import (
     Database,
     arrow,
     copy_to,
+    count_rows,
     database,
-    downloaded_sql,
     in_place_sql,
     one,
     parquet,
     run,
+    temp_table,
 )
 from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import LAST_KEY, Edit, apply_edit, overlapping, sorted_file, table_sql
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.regions import LAST_KEY, Edit, apply_edit, overlapping, regions_sql, sorted_file, table_sql
+from crawl_ops.storage.schemas import CRAWLDB, LINKDB
 from crawl_ops.urls.key import key_of
 
-LINKDB = pa.schema({**dict.fromkeys(("key", "target", "source", "anchor"), pa.string()), "nofollow": pa.bool_()})
-INBOUND = pa.schema(
-    {
-        "key": pa.string(),
-        "url": pa.string(),
-        "anchors": pa.list_(pa.string()),
-        "score": pa.float64(),
-        "version": pa.int64(),
-    }
-)
 MAX_ANCHORS = 50
 _TABLES = ("linkdb", "inbound")
 _RUN_LINKS = 500_000
 
-_LINKS_OF_COPIES = """
-    SELECT source_key, source, link.target, coalesce(link.anchor, '') AS anchor,
-           coalesce(link.nofollow, false) AS nofollow
-    FROM (SELECT key AS source_key, url AS source, unnest(links) AS link FROM copies) WHERE link.target <> source"""
 
 # A link that a changed page still has is both withdrawn and added, and then costs no rewrite.
 _LINK_CHANGES = """
@@ -80,11 +67,12 @@ class LinkState:
 
 
 def update_linkdb(crawl: Crawl, *, verify: bool = False) -> Manifest:
-    """Bring the link database up to date. Returns a version of the crawl with tables that are current for it.
+    """Bring the link database up to date, and return a version of the crawl with tables that are current for it.
 
     With `verify`, tables whose files are damaged are built afresh.
     """
-    while True:
+
+    def attempt() -> Manifest:
         master = crawl.current()
         state = link_state(crawl, master)
         if verify and any(crawl.fault_of(region.file) for name in _TABLES for region in master.regions(name)):
@@ -93,8 +81,10 @@ def update_linkdb(crawl: Crawl, *, verify: bool = False) -> Manifest:
             return master
         with database(crawl) as db:
             updated = _updated(crawl, db, master, state)
-        if _commit(crawl, master, updated):
-            return updated
+        _commit(crawl, master, updated)
+        return updated
+
+    return crawl.redo_if_overtaken("the update of the link database", attempt)
 
 
 def link_state(crawl: Crawl, master: Manifest) -> LinkState | None:
@@ -113,48 +103,47 @@ def inlinks(crawl: Crawl, url: str, limit: int = 100) -> list[Inlink]:
     state = link_state(crawl, master)
     span = {"low": low, "high": low + LAST_KEY, "url": url, "limit": limit}
     with database(crawl) as db:
-        _select_sources(crawl, db, master, state)
+        changed, sources = _changed_pages(crawl, db, master, state)
         regions = overlapping(master, "linkdb", low, low + LAST_KEY) if state else []
-        table = in_place_sql(crawl, db, (region.file for region in regions), LINKDB)
+        table = in_place_sql(crawl, db, regions, LINKDB)
         query = f"""
             SELECT source, anchor FROM {table}
-            WHERE key >= $low AND key < $high AND source NOT IN (SELECT url FROM changed_pages)
+            WHERE key >= $low AND key < $high AND source NOT IN (SELECT url FROM {changed})
             ORDER BY source LIMIT $limit"""
         found = run(db, query, span).fetchall()
-        for copies in read_copies(crawl, db, master, "sources", ["links"]):
-            db.register("copies", copies)
-            query = f"SELECT source, min(anchor) FROM ({_LINKS_OF_COPIES}) WHERE target = $url GROUP BY source"
+        for copies in read_copies(crawl, db, master, sources, ["links"]):
+            query = f"SELECT source, min(anchor) FROM ({_links_sql(db, copies)}) WHERE target = $url GROUP BY source"
             found = sorted(found + run(db, query, span).fetchall())[:limit]
     return [Inlink(*row) for row in found]
 
 
 def _updated(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> Manifest:
     draft = master if state else replace(master, tables={**master.tables, **dict.fromkeys(_TABLES, ())})
-    _select_sources(crawl, db, master, state)
-    edits = [*_withdrawn_links(crawl, db, draft), *_added_links(crawl, db, master)]
+    changed, sources = _changed_pages(crawl, db, master, state)
+    edits = [*_withdrawn_links(crawl, db, draft, changed), *_added_links(crawl, db, master, sources)]
     draft = apply_edit(crawl, db, draft, Edit("linkdb", edits, _LINK_CHANGES))
     if state:
         targets = f"UNION SELECT split_part(key, ' ', 1) FROM {parquet(edits)}" if edits else ""
         keys = f"SELECT key FROM {changed_keys_sql(crawl, master, state.cursor, False)} {targets}"
     else:
         keys = f"SELECT key FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL"
-    db.execute(f"CREATE TEMP TABLE touched AS {keys} ORDER BY key")
-    draft = apply_edit(crawl, db, draft, Edit("inbound", list(_inbound(crawl, db, draft)), _INBOUND_CHANGES))
+    touched = temp_table(db, "touched", f"{keys} ORDER BY key")
+    draft = apply_edit(crawl, db, draft, Edit("inbound", list(_inbound(crawl, db, draft, touched)), _INBOUND_CHANGES))
     since = state.since if state else master.version
     note = {"cursor": str(Cursor.at(master)), "since": since, "files": _fingerprint(draft)}
     return replace(draft, extra={**draft.extra, "linkdb": note})
 
 
-def _commit(crawl: Crawl, master: Manifest, updated: Manifest) -> bool:
-    """A merge that came between costs nothing. False if another update did."""
+def _commit(crawl: Crawl, master: Manifest, updated: Manifest) -> None:
+    """Commit the updated tables. A merge that came between costs nothing, but another update does."""
 
-    def edit(draft: Manifest) -> Manifest | None:
+    def edit(draft: Manifest) -> Manifest:
         if (draft.extra.get("linkdb"), _fingerprint(draft)) != (master.extra.get("linkdb"), _fingerprint(master)):
-            return None
+            raise OvertakenError
         tables = {**draft.tables, **{name: updated.regions(name) for name in _TABLES}}
         return replace(draft, tables=tables, extra={**draft.extra, "linkdb": updated.extra["linkdb"]})
 
-    return crawl.change("linkdb", edit) is not None
+    crawl.change("linkdb", edit)
 
 
 def _fingerprint(master: Manifest) -> str:
@@ -162,33 +151,40 @@ def _fingerprint(master: Manifest) -> str:
     return hashlib.sha256(paths.encode()).hexdigest()[:16]
 
 
-def _select_sources(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> None:
-    """Fill `changed_pages`, whose links in the table are void, and `sources`, the live pages that it lacks."""
-    changed = changed_keys_sql(crawl, master, state.cursor, True) if state else None
-    db.execute(f"CREATE TEMP TABLE changed_pages AS SELECT key, url FROM {changed or parquet([], CRAWLDB)}")
-    first, last = one(db, "SELECT min(key), max(key) FROM changed_pages") if changed else ("", LAST_KEY)
-    regions = overlapping(master, "crawldb", first, last) if last else []
-    db.execute(f"""
-        CREATE TEMP TABLE sources AS
-        SELECT key, url, page_segment FROM {downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)}
-        {"SEMI JOIN changed_pages USING (key)" if changed else ""} WHERE page_segment IS NOT NULL""")
+def _changed_pages(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> tuple[str, str]:
+    """Return a table of the pages whose links in the link database are void, and one of the live pages it lacks."""
+    keys = changed_keys_sql(crawl, master, state.cursor, True) if state else None
+    changed = temp_table(db, "changed_pages", f"SELECT key, url FROM {keys or parquet([], CRAWLDB)}")
+    first, last = one(db, f"SELECT min(key), max(key) FROM {changed}") if keys else ("", LAST_KEY)
+    records = regions_sql(crawl, overlapping(master, "crawldb", first, last) if last else [])
+    query = f"""
+        SELECT key, url, page_segment FROM {records}
+        {f"SEMI JOIN {changed} USING (key)" if keys else ""} WHERE page_segment IS NOT NULL"""
+    return changed, temp_table(db, "sources", query)
 
 
-def _withdrawn_links(crawl: Crawl, db: Database, draft: Manifest) -> Iterator[Path]:
-    """Found in the table itself, since the copies that they came from may have been compacted away."""
-    for region in draft.regions("linkdb") if one(db, "SELECT count(*) FROM changed_pages")[0] else ():
-        rows, target = downloaded_sql(crawl, [region.file]), crawl.scratch()
-        query = f"SELECT *, true AS removed FROM {rows} WHERE source IN (SELECT url FROM changed_pages) ORDER BY key"
+def _links_sql(db: Database, copies: pa.Table) -> str:
+    db.register("copies", copies)
+    return """
+        SELECT source_key, source, link.target, coalesce(link.anchor, '') AS anchor,
+               coalesce(link.nofollow, false) AS nofollow
+        FROM (SELECT key AS source_key, url AS source, unnest(links) AS link FROM copies) WHERE link.target <> source"""
+
+
+def _withdrawn_links(crawl: Crawl, db: Database, draft: Manifest, changed: str) -> Iterator[Path]:
+    """Find the changed pages' links in the table itself, since the copies that had them may be compacted away."""
+    for region in draft.regions("linkdb") if count_rows(db, changed) else ():
+        rows, target = regions_sql(crawl, [region], "linkdb"), crawl.scratch()
+        query = f"SELECT *, true AS removed FROM {rows} WHERE source IN (SELECT url FROM {changed}) ORDER BY key"
         if copy_to(db, target, query):
             yield target
         crawl.trim_cache()
 
 
-def _added_links(crawl: Crawl, db: Database, master: Manifest) -> Iterator[Path]:
+def _added_links(crawl: Crawl, db: Database, master: Manifest, sources: str) -> Iterator[Path]:
     held: list[pa.Table] = []
-    for copies in read_copies(crawl, db, master, "sources", ["links"]):
-        db.register("copies", copies)
-        held.append(arrow(db, _LINKS_OF_COPIES))
+    for copies in read_copies(crawl, db, master, sources, ["links"]):
+        held.append(arrow(db, _links_sql(db, copies)))
         if sum(map(len, held)) >= _RUN_LINKS:
             yield _sorted_run(crawl, db, pa.concat_tables(held))
             held = []
@@ -207,19 +203,19 @@ def _sorted_run(crawl: Crawl, db: Database, links: pa.Table) -> Path:
     return sorted_file(crawl, db, query)
 
 
-def _inbound(crawl: Crawl, db: Database, draft: Manifest) -> Iterator[Path]:
-    """The `touched` keys' rows, in ranges that span at most about one region of each table."""
+def _inbound(crawl: Crawl, db: Database, draft: Manifest, touched: str) -> Iterator[Path]:
+    """Yield files of the touched keys' rows, in ranges that span at most about one region of each table."""
     firsts = {region.first.partition(" ")[0] for name in ("crawldb", "linkdb") for region in draft.regions(name)[1:]}
     for low, high in pairwise(["", *sorted(firsts), LAST_KEY]):
         span = {"low": low, "high": high, "version": draft.version}
-        if not one(db, "SELECT count(*) FROM touched WHERE key >= $low AND key < $high", span)[0]:
+        if not count_rows(db, f"{touched} WHERE key >= $low AND key < $high", span):
             continue
-        records = downloaded_sql(crawl, (region.file for region in overlapping(draft, "crawldb", low, high)), CRAWLDB)
-        links = downloaded_sql(crawl, (region.file for region in overlapping(draft, "linkdb", low, high)), LINKDB)
+        records = regions_sql(crawl, overlapping(draft, "crawldb", low, high))
+        links = regions_sql(crawl, overlapping(draft, "linkdb", low, high), "linkdb")
         query = f"""
             WITH pages AS (
                 SELECT key, url, score, page_segment IS NULL AS removed
-                FROM (FROM touched WHERE key >= $low AND key < $high) LEFT JOIN {records} USING (key)
+                FROM (FROM {touched} WHERE key >= $low AND key < $high) LEFT JOIN {records} USING (key)
             ), commonest AS (
                 SELECT target AS url, anchor FROM {links}
                 WHERE key >= $low AND key < $high AND anchor <> '' AND NOT nofollow

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from crawl_ops.crawldb.discovery import admit_targets, edges_sql, redirect_edges_sql
-from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_edit, updates_sql
+from crawl_ops.crawldb.transitions import updates_edit, updates_sql
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql, parquet
+from crawl_ops.storage.database import database, downloaded_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import apply_edit, sorted_file, table_sql
-from crawl_ops.storage.schemas import FETCHES
+from crawl_ops.storage.schemas import CHUNK
 
 
 def relink(crawl: Crawl) -> bool:
@@ -24,14 +24,12 @@ def _relinked(crawl: Crawl, draft: Manifest) -> Manifest:
     for segment in draft.segments:
         live = f"""(
             SELECT key, record.depth, record.site, record.score, fetched_at, links
-            FROM {downloaded_sql(crawl, segment.chunks)} page JOIN {records} record USING (key)
+            FROM {downloaded_sql(crawl, segment.chunks, CHUNK)} page JOIN {records} record USING (key)
             WHERE record.page_segment = page.segment)"""
         if segment.pages:
             sources.append(edges_sql(live, obey_nofollow=draft.settings.scope.obey_nofollow, redirects=False))
-    none = f"SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM {parquet([], FETCHES)}"
     with database(crawl) as db:
-        db.execute("CREATE TEMP TABLE shares (url_hash UBIGINT, share DOUBLE)")
         for edges in sources:
-            admit_targets(crawl, db, draft, edges)
-            files.append(sorted_file(crawl, db, f"FROM ({updates_sql(none)}) ANTI JOIN {records} USING (key)"))
+            admitted, _ = admit_targets(crawl, db, draft, edges)
+            files.append(sorted_file(crawl, db, f"FROM ({updates_sql(admitted)}) ANTI JOIN {records} USING (key)"))
         return replace(apply_edit(crawl, db, draft, updates_edit(crawl, db, draft, files)), scope_widened=False)

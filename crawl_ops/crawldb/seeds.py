@@ -17,11 +17,11 @@ from crawl_ops.processes import rare_collections
 from crawl_ops.seeds.reading import BadSeed, Seed
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, arrow, database, one, parquet
+from crawl_ops.storage.database import Database, arrow, count_rows, database, one, parquet
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.storage.statuses import Reason, Status
 from crawl_ops.urls.key import host_of, key_of
-from crawl_ops.urls.refusal import Refusal
 from crawl_ops.urls.scope import folder_of, twin_of
 
 _BATCH_ROWS, _RUN_BATCHES = 50_000, 60
@@ -50,7 +50,7 @@ LAST_OF_EACH = "SELECT * FROM edits WHERE line IN (SELECT max(line) FROM edits G
 # answer is tried again, since whoever names it again has probably mended something.
 SEED_RECORDS = f"""
     SELECT key, seed.url, seed.host, 0 AS depth, 0 AS hops, seed.site,
-           coalesce(old.status, 'unfetched') AS status, coalesce(old.retries, 0) AS retries,
+           coalesce(old.status, '{Status.UNFETCHED}') AS status, coalesce(old.retries, 0) AS retries,
            coalesce(old.kind, 'page') AS kind,
            CASE WHEN old.last_fetch IS NULL THEN coalesce(seed.score, 1.0) ELSE old.score END AS score,
            map_concat(old.metadata, seed.metadata) AS metadata,
@@ -60,7 +60,8 @@ SEED_RECORDS = f"""
            CASE WHEN old.next_fetch IS NULL OR never_answered THEN to_timestamp($now)
                 ELSE old.next_fetch END AS next_fetch
     FROM ({LAST_OF_EACH}) seed
-    LEFT JOIN (SELECT *, http_status IS NULL AND modified IS NULL AND reason NOT LIKE 'disallowed%'
+    LEFT JOIN (SELECT *, http_status IS NULL AND modified IS NULL AND reason IS NOT NULL
+                         AND reason_code IS DISTINCT FROM '{Reason.DISALLOWED}'
                          AND seconds(next_fetch) > $now AS never_answered FROM old) old USING (key)
     WHERE old.key IS NULL OR old.depth > 0 OR old.hops > 0 OR never_answered"""
 
@@ -91,8 +92,7 @@ def write_seeds(
         for seed in seeds:
             if isinstance(seed, Seed):
                 url = rules.rewrite(seed.url)
-                # A seed is the way to the pages that scope.include asks for.
-                if (refusal := rules.refusal(url)) in (None, Refusal.NOT_INCLUDED):
+                if (refusal := rules.refusal(url, entry_point=True)) is None:
                     yield seed if url == seed.url else seed._replace(url=url)
                     continue
                 seed = BadSeed("seeds", 0, url, f"is ruled out: {refusal}")
@@ -183,6 +183,6 @@ def add_seeds(
     removed = tuple(
         host
         for host in draft.removed_hosts
-        if not one(db, f"SELECT count(*) FROM {seeds} WHERE host IN $names", {"names": [host, twin_of(host)]})[0]
+        if not count_rows(db, f"{seeds} WHERE host IN $names", {"names": [host, twin_of(host)]})
     )
     return draft if draft == before else replace(draft, plan_epoch=before.plan_epoch + 1, removed_hosts=removed)

@@ -18,6 +18,7 @@ from crawl_ops.urls.key import host_of, key_of
 from crawl_ops.urls.scope import Limits, Scope, Site
 from crawl_ops.urls.typed import read_url, unwrap, without_secrets
 
+NEW_SITES = "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key)"
 _LOAD_WHOLE = 20_000
 
 
@@ -43,7 +44,7 @@ def built_in_limits(settings: Settings) -> Limits:
         scope.rules,
         scope.rewrites,
     )
-    return Limits(scope.mode, rules, scope.max_depth, settings.fetch.max_redirects)
+    return Limits(scope.mode, rules, scope.max_depth, settings.fetch.max_redirects, scope.max_pages_per_host)
 
 
 def load_sites(
@@ -52,9 +53,9 @@ def load_sites(
     """At least the sites that may cover some hosts, and those with the given names."""
     wanted = "true"
     if master.rows("sites") > _LOAD_WHOLE:
-        name_values(db, "wanted_domains", "domain", {domain_of(host) for host in set(hosts)})
-        name_values(db, "wanted_sites", "url", set(filter(None, names)))
-        wanted = "domain IN (FROM wanted_domains) OR url IN (FROM wanted_sites)"
+        domains = name_values(db, "wanted_domains", "domain", {domain_of(host) for host in set(hosts)})
+        urls = name_values(db, "wanted_sites", "url", set(filter(None, names)))
+        wanted = f"domain IN (FROM {domains}) OR url IN (FROM {urls})"
     return read_sites(db, f"FROM {table_sql(crawl, master, 'sites')} WHERE {wanted}")
 
 
@@ -87,6 +88,7 @@ def sites_table(sites: Sequence[Site]) -> pa.Table:
 
 
 def stored_url(master: Manifest, typed: str) -> str:
+    """Return a URL that a person typed as the crawl would name it."""
     try:
         return built_in_limits(master.settings).rules.rewrite(read_url(unwrap(typed)))
     except ValueError as error:

@@ -10,28 +10,44 @@
 | gone                   | gone                         | in one and a half intervals      | none   |
 | deferred               | as it was                    | as it was                        | kept   |
 | skipped                | as it was                    | when the settings change         | kept   |
+
+A duplicate stays one for as long as it keeps its copy.
 """
 
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
+from crawl_ops.crawldb.hosts import NOT_REMOVED
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import HOST_OF_URL, Database, name_values
+from crawl_ops.storage.database import HOST_OF_URL, Database, padded, parquet, unglobbed
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, table_sql
+from crawl_ops.storage.regions import Edit, sorted_file, table_sql
+from crawl_ops.storage.schemas import CRAWLDB, FETCHES
+from crawl_ops.storage.statuses import REDIRECTS, STORED, UNTRIED, WITHOUT_COPY, Outcome, Status
 
-FETCH_STRUCT = """struct_pack(outcome, "time" := seconds(fetched_at), segment, http_status, error, kind, redirect,
-                              signature, etag, last_modified, canonical)"""
+_OF_A_FETCH = "outcome segment http_status error reason_code kind redirect signature etag last_modified canonical"
+FETCH_STRUCT = f'struct_pack("time" := seconds(fetched_at), {", ".join(_OF_A_FETCH.split())})'
+UPDATES = pa.schema(
+    [
+        *map(CRAWLDB.field, ("key", "url", "host", "site", "depth", "hops")),
+        *{"share": pa.float64(), "sitemap": pa.bool_(), "lastmod": pa.float64()}.items(),
+        ("fetched", pa.struct([("time", pa.float64()), *map(FETCHES.field, _OF_A_FETCH.split())])),
+    ]
+)
+_EDITS = padded("FROM edits", UPDATES)
 
 
-_GATHERED = """
+_NO_SHARES = "SELECT NULL::UBIGINT AS url_hash, NULL::DOUBLE AS share"
+_GATHERED = f"""
     SELECT key, any_value(url) AS url, any_value(host) AS host, min(site) AS site, min(depth) AS depth,
            min(hops) AS hops, sum(share) AS share, bool_or(sitemap) AS sitemap, max(lastmod) AS lastmod
-    FROM edits WHERE host NOT IN (FROM removed_hosts) GROUP BY key"""
+    FROM {_EDITS} WHERE {NOT_REMOVED} GROUP BY key"""
 
-_LATEST = """
-    SELECT key, fetched FROM edits WHERE fetched IS NOT NULL
+_LATEST = f"""
+    SELECT key, fetched FROM {_EDITS} WHERE fetched IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY key ORDER BY fetched.time DESC) = 1"""
 
 _SELECT = f"""
@@ -43,47 +59,47 @@ WITH met AS (
            CASE WHEN old.key IS NULL THEN s.fetch_interval ELSE old.own_interval END AS own_interval,
            coalesce(old.fixed_interval, s.fixed_interval, false) AS fixed,
            CASE WHEN f.fetched.time <= seconds(old.last_fetch) THEN NULL
-                WHEN f.fetched.outcome = 'retry' AND coalesce(old.retries, 0) + 1 >= $max_failures THEN 'gone'
+                WHEN f.fetched.outcome = '{Outcome.RETRY}' AND coalesce(old.retries, 0) + 1 >= $max_failures
+                THEN '{Outcome.GONE}'
                 -- The copy that the fetch compared with has gone since.
-                WHEN f.fetched.outcome = 'notmodified' AND old.page_segment IS NULL THEN 'deferred'
+                WHEN f.fetched.outcome = '{Outcome.NOTMODIFIED}' AND old.page_segment IS NULL THEN '{Outcome.DEFERRED}'
                 ELSE f.fetched.outcome END AS event
     FROM ({_GATHERED}) u
     LEFT JOIN ({_LATEST}) f ON f.key = u.key
     LEFT JOIN old ON old.key = u.key
-    LEFT JOIN site_options s ON s.url = u.site
+    LEFT JOIN read_parquet($site_options, hive_partitioning = false) s ON s.url = u.site
     WHERE $additions OR old.key IS NOT NULL
 ), judged AS (
-    SELECT *, coalesce(event NOT IN ('deferred', 'skipped'), false) AS tried,
-           coalesce(event IN ('fetched', 'partial'), false) AS stored,
-           coalesce(event IN ('redir_temp', 'redir_perm', 'gone'), false) AS dropped,
+    SELECT *, coalesce(event NOT IN {UNTRIED}, false) AS tried, coalesce(event IN {STORED}, false) AS stored,
+           coalesce(event IN {WITHOUT_COPY}, false) AS dropped,
+           event = '{Outcome.NOTMODIFIED}' AS unchanged, event = '{Outcome.PARTIAL}' AS cut_short,
+           event = '{Outcome.RETRY}' AS failed, event = '{Outcome.GONE}' AS gone,
            coalesce(own_interval, $interval) AS base,
            greatest($max_interval, base) AS longest,
            coalesce(o.fetch_interval, base) AS last_interval,
-           $adaptive AND NOT fixed AND o.page_segment IS NOT NULL AND event IN ('fetched', 'notmodified') AS adapts,
-           CASE WHEN event = 'notmodified' THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
-           CASE WHEN event = 'fetched' THEN 0.8 ELSE 1.4 END AS factor,
-           greatest(last_interval * factor, unchanged_for, $min_interval) AS adapted,
-           CASE WHEN event = 'gone'
-                THEN CASE WHEN last_interval * 1.5 < longest THEN last_interval * 1.5 ELSE longest * 0.9 END
+           $adaptive AND NOT fixed AND o.page_segment IS NOT NULL AND (unchanged OR stored AND NOT cut_short) AS adapts,
+           CASE WHEN unchanged THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
+           greatest(last_interval * if(unchanged, 1.4, 0.8), unchanged_for, $min_interval) AS adapted,
+           CASE WHEN gone THEN CASE WHEN last_interval * 1.5 < longest THEN last_interval * 1.5 ELSE longest * 0.9 END
                 WHEN adapts THEN CASE WHEN adapted > longest THEN longest * 0.9 ELSE adapted END
-                WHEN tried AND event <> 'retry' AND NOT ($adaptive AND NOT fixed AND o.status <> 'gone') THEN base
+                WHEN tried AND NOT failed AND NOT ($adaptive AND NOT fixed AND o.status <> '{Status.GONE}') THEN base
                 ELSE last_interval END AS new_interval,
-           CASE WHEN f.outcome IN ('retry', 'partial') AND tried THEN coalesce(o.retries, 0) + 1
-                WHEN tried AND event <> 'gone' THEN 0 ELSE coalesce(o.retries, 0) END AS retries
+           CASE WHEN f.outcome IN {Outcome.RETRY, Outcome.PARTIAL} AND tried THEN coalesce(o.retries, 0) + 1
+                WHEN tried AND NOT gone THEN 0 ELSE coalesce(o.retries, 0) END AS retries
     FROM met
 )
 SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed_interval, retries,
        new_interval AS fetch_interval,
        coalesce(o.score, 0) + coalesce(share, 0) AS score,
-       CASE WHEN NOT tried THEN coalesce(o.status, 'unfetched')
-            WHEN event = 'notmodified' AND o.status = 'duplicate' THEN 'duplicate'
-            WHEN event = 'partial' THEN 'fetched'
-            WHEN event = 'retry' THEN 'unfetched'
+       CASE WHEN NOT tried THEN coalesce(o.status, '{Status.UNFETCHED}')
+            WHEN stored THEN '{Status.FETCHED}'
+            WHEN o.status = '{Status.DUPLICATE}' AND NOT dropped THEN o.status
+            WHEN failed THEN '{Status.UNFETCHED}'
             ELSE event END AS status,
        CASE WHEN event IS NULL THEN o.reason ELSE f.error END AS reason,
-       CASE WHEN event = 'skipped' THEN NULL
-            WHEN event = 'retry' OR event = 'partial' AND retries < $max_failures
-            THEN to_timestamp(f.time + least(86400, base))
+       CASE WHEN event IS NULL THEN o.reason_code ELSE f.reason_code END AS reason_code,
+       CASE WHEN event = '{Outcome.SKIPPED}' THEN NULL
+            WHEN failed OR cut_short AND retries < $max_failures THEN to_timestamp(f.time + least(86400, base))
             WHEN adapts THEN to_timestamp(f.time + new_interval - 0.3 * least(unchanged_for, new_interval))
             WHEN tried THEN to_timestamp(f.time + new_interval)
             WHEN o.key IS NULL THEN to_timestamp($now)
@@ -93,43 +109,43 @@ SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed
        CASE WHEN tried THEN o.last_fetch ELSE o.previous_fetch END AS previous_fetch,
        CASE WHEN tried THEN f.segment ELSE o.last_segment END AS last_segment,
        CASE WHEN tried THEN f.http_status ELSE o.http_status END AS http_status,
-       CASE WHEN tried AND event <> 'retry' THEN f.redirect ELSE o.redirect END AS redirect,
+       CASE WHEN tried AND NOT failed THEN f.redirect ELSE o.redirect END AS redirect,
        CASE WHEN stored THEN to_timestamp(f.time) ELSE o.modified END AS modified,
        CASE WHEN stored THEN f.kind ELSE old_kind END AS kind,
-       CASE WHEN stored THEN f.signature WHEN event LIKE 'redir%' THEN NULL ELSE o.signature END AS signature,
+       CASE WHEN stored THEN f.signature WHEN event IN {REDIRECTS} THEN NULL ELSE o.signature END AS signature,
        CASE WHEN stored THEN f.segment WHEN NOT dropped THEN o.page_segment END AS page_segment,
-       CASE WHEN stored THEN event = 'partial' WHEN NOT dropped THEN o.incomplete END AS incomplete,
+       CASE WHEN stored THEN cut_short WHEN NOT dropped THEN o.incomplete END AS incomplete,
        CASE WHEN stored THEN f.canonical WHEN NOT dropped THEN o.canonical END AS canonical,
-       CASE WHEN NOT tried OR event = 'notmodified' THEN o.duplicate_of END AS duplicate_of,
-       CASE WHEN stored THEN f.etag WHEN event = 'notmodified' THEN coalesce(f.etag, o.etag)
+       CASE WHEN NOT (stored OR dropped) THEN o.duplicate_of END AS duplicate_of,
+       CASE WHEN stored THEN f.etag WHEN unchanged THEN coalesce(f.etag, o.etag)
             WHEN NOT dropped THEN o.etag END AS etag,
-       CASE WHEN stored THEN f.last_modified WHEN event = 'notmodified' THEN coalesce(f.last_modified, o.last_modified)
+       CASE WHEN stored THEN f.last_modified WHEN unchanged THEN coalesce(f.last_modified, o.last_modified)
             WHEN NOT dropped THEN o.last_modified END AS last_modified
 FROM judged"""
 
 
-def updates_sql(outcomes: str) -> str:
-    """SQL for an updates file: some outcomes, with the tables `admitted` and `shares`. One row a key."""
+def updates_sql(admitted: str, shares: str | None = None, outcomes: str | None = None) -> str:
+    """Return SQL for an updates file, a row for each key: admitted link targets, their score shares, and outcomes."""
+    summed = f"SELECT url_hash, sum(share) AS share FROM {shares} GROUP BY url_hash"
     return f"""
         SELECT key, url, coalesce(a.host, {HOST_OF_URL}) AS host, coalesce(f.site, a.site) AS site,
                least(f.depth, a.depth) AS depth, least(f.hops, a.hops) AS hops,
                share, sitemap, modified AS lastmod, fetched
-        FROM ({outcomes}) f
-        FULL JOIN (FROM admitted LEFT JOIN shares ON url_hash = hash(url)) a USING (key, url)"""
+        FROM (SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM {outcomes or parquet([], FETCHES)}) f
+        FULL JOIN (FROM {admitted} LEFT JOIN ({summed if shares else _NO_SHARES}) ON url_hash = hash(url)) a
+        USING (key, url)"""
 
 
 def updates_edit(crawl: Crawl, db: Database, draft: Manifest, files: Sequence[Path], *, additions: bool = True) -> Edit:
-    """The edit that applies some updates files, as outcomes and increments, to the crawldb's current records."""
+    """Return the edit that applies some updates files, as outcomes and increments, to the crawldb's current records."""
     recrawl = draft.settings.recrawl
-    name_values(db, "removed_hosts", "host", draft.removed_hosts)
-    db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE site_options AS
-        SELECT url, labels, fetch_interval, fixed_interval FROM {table_sql(crawl, draft, "sites")}
-        WHERE cardinality(labels) > 0 OR fetch_interval IS NOT NULL""")
+    options = f"FROM {table_sql(crawl, draft, 'sites')} WHERE cardinality(labels) > 0 OR fetch_interval IS NOT NULL"
     params = {
         **recrawl.model_dump(),
         "adaptive": recrawl.schedule == "adaptive",
         "additions": additions,
+        "removed_hosts": list(draft.removed_hosts),
+        "site_options": unglobbed(sorted_file(crawl, db, options)),
         "now": time.time(),
     }
     return Edit("crawldb", files, _SELECT, params)

@@ -1,4 +1,4 @@
-"""Many HTTP transfers at once, on libcurl's multi interface. Bodies arrive undecoded and nothing is followed."""
+"""The transport on libcurl's multi interface."""
 
 import contextlib
 import os
@@ -6,14 +6,14 @@ import resource
 import selectors
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any
 
 import pycurl
 
 from crawl_ops.fetching.guard import Guard, refusal
+from crawl_ops.fetching.transport import Failure, Request, Response
 
 _SLOW_SECONDS = 0.5
 _IDLE_CONNECTIONS = 4096
@@ -22,15 +22,6 @@ _EVENTS = {
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
     pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
 }
-
-
-class Failure(Enum):
-    GUARD = auto()
-    UNREACHABLE = auto()
-    """No name, no connection or no valid certificate. Trying again at once will not help."""
-    TIMEOUT = auto()
-    BROKEN = auto()
-    """The connection broke, or what came was not HTTP."""
 
 
 _UNREACHABLE = {
@@ -44,7 +35,7 @@ _UNREACHABLE = {
 
 
 @dataclass(frozen=True)
-class TransferOptions:
+class CurlOptions:
     user_agent: str
     timeout: float
     connections: int
@@ -54,30 +45,16 @@ class TransferOptions:
     resolve: Sequence[str] = ()
 
 
-@dataclass(slots=True)
-class Response:
-    status: int | None
-    head: bytes
-    body: bytes
-    elapsed: float
-    wait: float
-    """Until the first byte."""
-    address: str | None
-    over_limit: bool = False
-    failure: Failure | None = None
-    error: str | None = None
-
-
 class _Handle:
     """A reusable libcurl handle and the transfer that it is running."""
 
-    def __init__(self, options: TransferOptions) -> None:
+    def __init__(self, options: CurlOptions) -> None:
         self._guard = options.guard
         self._timeout = options.timeout
         self.lines: list[bytes] = []
         self.parts: list[bytes] = []
         self.headers: Sequence[str] = ()
-        self.owner: Any = None
+        self.on_end: Callable[[Response], None]
         self.room = self.sends = 0
         self.started = 0.0
         self.trusted = self.may_resend = False
@@ -155,16 +132,15 @@ class _Handle:
         return Failure.BROKEN, f"no valid answer: {self.curl.errstr()}"
 
 
-class Transfers:
+class CurlTransport:
     """Watches its sockets in a selector that the caller polls. A ready key's data is called with fd and events."""
 
-    def __init__(self, options: TransferOptions, selector: selectors.BaseSelector) -> None:
+    def __init__(self, options: CurlOptions, selector: selectors.BaseSelector) -> None:
         self._options = options
         self._selector = selector
         self._active: dict[pycurl.Curl, _Handle] = {}
         self._idle: list[_Handle] = []
         self.next_timeout = float("inf")
-        """When, on the monotonic clock, `finished` must be called even if no socket is ready."""
         descriptors = _raise_descriptor_limit(options.connections * 4 + _IDLE_CONNECTIONS + 256)
         # A transfer may hold a resolver's pipe and two racing sockets.
         self.capacity = max(1, min(options.connections, (descriptors - 128) // 4))
@@ -176,12 +152,10 @@ class Transfers:
     def __len__(self) -> int:
         return len(self._active)
 
-    def start(
-        self, owner: Any, url: str, headers: Sequence[str], limit: int, *, trusted: bool, may_resend: bool
-    ) -> None:
-        """Begin a GET that keeps a little over `limit` bytes. The guard checks its address unless it is trusted."""
+    def start(self, request: Request, on_end: Callable[[Response], None]) -> None:
         handle = self._idle.pop() if self._idle else _Handle(self._options)
-        handle.owner, handle.room, handle.trusted, handle.may_resend = owner, limit, trusted, may_resend
+        url, headers, handle.room, handle.trusted, handle.may_resend = request
+        handle.on_end = on_end
         handle.sends, handle.refused, handle.address, handle.started = 0, None, None, time.monotonic()
         handle.curl.setopt(pycurl.URL, url)
         if headers is not handle.headers:
@@ -190,8 +164,7 @@ class Transfers:
         self._active[handle.curl] = handle
         self._multi.add_handle(handle.curl)
 
-    def finished(self) -> Iterator[tuple[Any, Response]]:
-        """The transfers that have ended, with their owners."""
+    def finish_ended(self) -> None:
         if time.monotonic() >= self.next_timeout:
             self.next_timeout = float("inf")
             self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
@@ -201,7 +174,7 @@ class Transfers:
             response = handle.response(code)
             self._multi.remove_handle(curl)
             self._idle.append(handle)
-            yield handle.owner, response
+            handle.on_end(response)
 
     def close(self) -> None:
         for curl in self._active:

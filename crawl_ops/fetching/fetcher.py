@@ -4,29 +4,32 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from crawl_ops.fetching import robots
-from crawl_ops.fetching.curl import Failure, Response, Transfers
+from crawl_ops.fetching.answers import DEAD_AFTER, Failed, after_failure, outcome_of
 from crawl_ops.fetching.frontier import Frontier, admitted_redirect, named_sitemaps
 from crawl_ops.fetching.guard import Guard, refusal
-from crawl_ops.fetching.hosts import DEAD_AFTER, MAX_RETRY_AFTER, Host, Hosts, Origin
+from crawl_ops.fetching.hosts import Host, Hosts, Origin
 from crawl_ops.fetching.jobs import Attempt, Found, Job, RedirectChain, body_limit, parse_head
 from crawl_ops.fetching.names import addresses
 from crawl_ops.fetching.queues import Queue, Queues
 from crawl_ops.fetching.redirects import cookie_header, keep_cookies, location
 from crawl_ops.fetching.retry_after import retry_after
+from crawl_ops.fetching.transport import Failure, Request, Response, Transport
 from crawl_ops.parsing.codings import decode_body
 from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.host_state import Robots
-from crawl_ops.storage.statuses import OVERLOADED, REDIRECTS, Outcome, outcome_of
+from crawl_ops.storage.statuses import REDIRECTS, Outcome, Reason
 from crawl_ops.urls.key import host_of, origin_of
+from crawl_ops.urls.refusal import Refusal
 
 if TYPE_CHECKING:
     from crawl_ops.settings.model import Settings
 
 _ROBOTS_REDIRECTS = 5
-_RETRY_PAUSE = 0.25
+_REFUSAL_CODES = {Refusal.OUT_OF_SCOPE: Reason.OUT_OF_SCOPE, Refusal.TOO_DEEP: Reason.TOO_DEEP}
 _CUT_BY: dict[Failure | None, str] = {Failure.TIMEOUT: "time", Failure.BROKEN: "disconnect"}
 
 
@@ -37,7 +40,7 @@ class Fetcher:
         hosts: Hosts,
         frontier: Frontier,
         guard: Guard,
-        transfers: Transfers,
+        transport: Transport,
         emit: Callable[[Job, Attempt], None],
         *,
         proxied: Mapping[str, Sequence[str]] | None = None,
@@ -49,7 +52,7 @@ class Fetcher:
         self._frontier = frontier
         self._scope = frontier.scope
         self._guard = guard
-        self._transfers = transfers
+        self._transport = transport
         self._emit = emit
         self._proxied = proxied
         self._origins: dict[str, Origin] = {}
@@ -64,9 +67,9 @@ class Fetcher:
     def add_listed(self, job: Job) -> None:
         """Add a job of the fetch list, unless the settings have come to rule it out."""
         joins = self._scope.admit(job.url, job.depth, job.site, hops=job.hops, sitemap=job.kind != "page")
-        if isinstance(joins, str):
+        if isinstance(joins, Refusal):
             self._unsettled += 1
-            return self._record(job, Outcome.SKIPPED, str(joins))
+            return self._record(job, Outcome.SKIPPED, str(joins), code=_REFUSAL_CODES.get(joins))
         job.site = joins.url
         self.add(job)
 
@@ -92,13 +95,12 @@ class Fetcher:
         elif origin.rules is None:
             self._wait_for_robots(job, origin)
         elif not origin.rules.allows(job.request_url):
-            self._record(job, Outcome.GONE, "disallowed by robots.txt")
+            self._record(job, Outcome.GONE, "disallowed by robots.txt", code=Reason.DISALLOWED)
         else:
             self._request(job, origin, now)
         self.queues.offer(queue)
 
-    def completed(self, job: Job, origin: Origin, response: Response) -> None:
-        host = origin.host
+    def _completed(self, job: Job, host: Host, response: Response) -> None:
         self.queues.ended(host.queue, time.monotonic())
         host.state.last_request = time.time()
         self._hosts.changed(host)
@@ -152,14 +154,8 @@ class Fetcher:
             headers = [*headers, f"If-Modified-Since: {job.last_modified}"]
         limit = robots.MAX_BYTES if job.robots_of else body_limit(job.kind, self._limits.max_bytes)
         self.queues.started(host.queue, now)
-        self._transfers.start(
-            (job, origin),
-            url,
-            headers,
-            limit,
-            trusted=trusted or self._proxied is not None,
-            may_resend=not host.queue.delay,
-        )
+        request = Request(url, headers, limit, trusted or self._proxied is not None, not host.queue.delay)
+        self._transport.start(request, partial(self._completed, job, host))
 
     def _private_behind_proxy(self, name: str) -> str | None:
         found = (self._proxied or {}).get(name)
@@ -195,38 +191,24 @@ class Fetcher:
             self._record(job, outcome, f"HTTP {response.status}" if response.status >= 400 else None, response)
 
     def _failed(self, job: Job, host: Host, response: Response) -> None:
-        status, now = response.status, time.monotonic()
+        status = response.status
         error = f"HTTP {status}" if status and status >= 400 else response.error or "no answer"
-        overloaded = status in OVERLOADED
-        of_host = overloaded or (status is None and response.failure is not Failure.BROKEN)
-        asked = retry_after(dict(parse_head(response.head)).get("retry-after"), time.time()) if overloaded else None
-        pause = host.failed(response.elapsed, of_host=of_host, is_retry=bool(job.tries))
-        if asked is not None:
-            asked = min(asked, MAX_RETRY_AFTER)
-            block = host.block if asked > self._limits.max_wait else host.note_block
-            block(f"{error} with Retry-After", asked, asked=True)
-            pause = 0.0 if host.closed else max(pause, asked)
+        asked = retry_after(dict(parse_head(response.head)).get("retry-after"), time.time())
+        failed = Failed(status, response.failure, bool(response.body), asked, job.tries)
+        then = after_failure(failed, host.failed(failed, response.elapsed), self._limits.retries, self._limits.max_wait)
+        if then.asked_wait is not None:
+            host.block(f"{error} with Retry-After", then.asked_wait, asked=True, closes=then.closes_host)
             self._hosts.changed(host, urgent=True)
-        if host.is_hopeless:
+        if then.gives_up:
             host.give_up(error)
-        passing = overloaded or (response.failure is Failure.BROKEN and (status or 200) < 300)
-        again = passing and not host.closed and job.tries < self._limits.retries and host.trouble <= 8
-        if not host.closed:
-            host.queue.hold(now + max(pause, _RETRY_PAUSE * 2**job.tries if again else 0))
-        if again:
-            if not job.robots_of:
-                self._record(job, Outcome.INTERIM, error, response)
+        host.queue.hold(time.monotonic() + then.pause)
+        if not job.robots_of:
+            self._record(job, then.outcome, host.closed if then.outcome is Outcome.DEFERRED else error, response)
+        if then.outcome is Outcome.INTERIM:
             job.tries += 1
             self.queues.push_front(host.queue, [job])
         elif job.robots_of:
             self._robots_unreachable(job, error)
-        elif asked is not None and host.closed:
-            self._record(job, Outcome.DEFERRED, host.closed, response)
-        elif status and status < 300 and response.body:
-            self._record(job, Outcome.PARTIAL, error, response)
-        else:
-            dead = of_host and host.closed and host.state.failures >= DEAD_AFTER
-            self._record(job, Outcome.GONE if dead else Outcome.RETRY, error, response)
 
     def _redirected(self, job: Job, outcome: Outcome, response: Response) -> None:
         sent = location(response.head, job.request_url)
@@ -336,13 +318,14 @@ class Fetcher:
         error: str | None,
         response: Response | None = None,
         redirect: str | None = None,
+        code: Reason | None = None,
     ) -> None:
         self._unsettled -= outcome is not Outcome.INTERIM
         if job.chain and job.chain.passing_through:
             outcome = Outcome.INTERIM
         self.tally[outcome] += 1
         about = job.url, job.site, job.depth, job.hops, job.score, job.kind, job.signature, job.has_copy
-        attempt = (*about, time.time(), outcome.value, error, redirect)
+        attempt = (*about, time.time(), outcome.value, error, code and code.value, redirect)
         if response is None:
             return self._emit(job, Attempt(*attempt))
         keep = outcome is Outcome.FETCHED or outcome is Outcome.PARTIAL

@@ -13,40 +13,27 @@ if TYPE_CHECKING:
 
 
 class Frontier:
-    def __init__(
-        self,
-        scope: Scope,
-        hosts: Set[str],
-        known: set[str],
-        room: int,
-        budgets: Mapping[str, int],
-        host_cap: int | None,
-    ) -> None:
+    def __init__(self, scope: Scope, hosts: Set[str], known: set[str], room: int, budgets: Mapping[str, int]) -> None:
         """`known`: every URL on `hosts` that has a record. `budgets`: the pages left under a site's or host's cap."""
         self.scope = scope
         self.hosts = hosts
         self.known = known
         self.room = room
         self._budgets = dict(budgets)
-        self._host_cap = host_cap
+
+    def is_new(self, url: str) -> bool:
+        return url not in self.known and host_of(url) in self.hosts
 
     def take(self, found: Found) -> Job | None:
-        """A job for the link, or None if it is left to the merge."""
-        if self.room <= 0 or found.url in self.known or host_of(found.url) not in self.hosts:
-            return None
-        if not self.spend(found.url, found.site):
-            return None
-        return Job(found.url, found.site, found.depth, found.hops, found.score, found.kind)
+        """Return a job for the link, or None if it is left to the merge."""
+        return Job(*found) if self.room > 0 and self.is_new(found.url) and self.spend(found.url, found.site) else None
 
     def spend(self, url: str, site_url: str | None) -> bool:
         """Count a followed URL toward the limits; False if its page cap is reached."""
-        site = self.scope.named(site_url)
-        name, cap = (site.url, site.max_pages) if site and site.max_pages else (host_of(url), self._host_cap)
-        if cap is not None:
-            left = self._budgets.get(name, cap)
-            if left <= 0:
+        if cap := self.scope.page_cap(host_of(url), self.scope.named(site_url)):
+            if (left := self._budgets.get(cap.name, cap.limit)) <= 0:
                 return False
-            self._budgets[name] = left - 1
+            self._budgets[cap.name] = left - 1
         self.known.add(url)
         self.room -= 1
         return True

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from crawl_ops.fetching.answers import Failed, Health
 from crawl_ops.fetching.jobs import Job
 from crawl_ops.fetching.names import queue_names
 from crawl_ops.fetching.queues import Queue
@@ -17,12 +18,8 @@ from crawl_ops.storage.host_state import HostState
 if TYPE_CHECKING:
     from crawl_ops.settings.model import HostSettings, Settings
 
-MAX_RETRY_AFTER = 7 * DAY
-DEAD_AFTER = 4
-"""Fetches in a row that give a host up before its URLs are gone. The blocks between them span two days."""
 
 _BLOCKS = (600.0, DAY)
-_GIVE_UP_AT = 20
 _WEIGHT_OF_HOST_FAILURE = 4
 _FIRST_BACK_OFF, _MAX_BACK_OFF = 0.25, 8.0
 _SLOW, _MAX_SLOW_DOWN = 0.5, 30.0
@@ -63,32 +60,25 @@ class Host:
         self.best_wait = min(self.best_wait, wait)
         return min(wait, _MAX_SLOW_DOWN) if wait > max(_SLOW, 4 * self.best_wait) else 0.0
 
-    def failed(self, elapsed: float, *, of_host: bool, is_retry: bool) -> float:
-        """Note a failure and return the pause after it.
-
-        One that may be the page's own weighs less. Requests that were under way together count as one.
-        """
+    def failed(self, failed: Failed, elapsed: float) -> Health:
+        """Note a failure. One that may be the page's own weighs less, and requests that overlapped count as one."""
         now = time.monotonic()
-        if not is_retry and now - elapsed >= self.last_failure:
+        if not failed.tries and now - elapsed >= self.last_failure:
             self.last_failure = now
-            self.trouble += _WEIGHT_OF_HOST_FAILURE if of_host else 1
+            self.trouble += _WEIGHT_OF_HOST_FAILURE if failed.blames_host else 1
         doublings = self.trouble // _WEIGHT_OF_HOST_FAILURE
-        return min(max(_FIRST_BACK_OFF, self.queue.delay) * 2.0**doublings, _MAX_BACK_OFF) if doublings else 0.0
-
-    @property
-    def is_hopeless(self) -> bool:
-        return self.trouble >= _GIVE_UP_AT
+        back_off = min(max(_FIRST_BACK_OFF, self.queue.delay) * 2.0**doublings, _MAX_BACK_OFF) if doublings else 0.0
+        return Health(self.trouble, back_off, bool(self.closed), self.state.failures)
 
     def give_up(self, reason: str) -> None:
         if not self.closed:
             self.state.failures += 1
             self.block(reason, _BLOCKS[min(self.state.failures, len(_BLOCKS)) - 1])
 
-    def block(self, reason: str, seconds: float, *, asked: bool = False) -> None:
-        self.closed = reason
-        self.note_block(reason, seconds, asked=asked)
-
-    def note_block(self, reason: str, seconds: float, *, asked: bool) -> None:
+    def block(self, reason: str, seconds: float, *, asked: bool = False, closes: bool = True) -> None:
+        """Store a block, unless the server has asked for a longer one. It `closes` the host for this fetch."""
+        if closes:
+            self.closed = reason
         state, until = self.state, time.time() + seconds
         if not (state.asked and state.blocked_until and state.blocked_until > until):
             state.reason, state.blocked_until, state.asked = reason, until, asked
@@ -104,6 +94,12 @@ class Hosts:
         self._settings = settings
         self._saved = saved
         self._queue_names = queues
+        self._used_lately: dict[str, list[HostState]] = {}
+        """By queue, the hosts whose requests in earlier fetches may still hold it up."""
+        since = time.time() - longest_shared_delay(settings)
+        lately = [name for name, state in saved.items() if (state.last_request or 0) > since]
+        for name, group in queue_names(lately, settings.fetch.queue_by, settings.fetch.resolve).items():
+            self._used_lately.setdefault(group, []).append(saved[name])
         self._began = time.monotonic() if just_used else float("-inf")
         self._queues: dict[str, Queue] = {}
         self.common_headers = list(_HEADERS.values())
@@ -138,29 +134,34 @@ class Hosts:
         state.delay = max(state.delay or 0, seconds)
 
     def _make(self, name: str) -> Host:
-        fetch, own = self._settings.fetch, self._settings.hosts.get(name)
-        delay = fetch.delay if own is None or own.delay is None else own.delay
-        connections = fetch.per_host if own is None or own.per_host is None else own.per_host
+        fetch, delay = self._settings.fetch, self._settings.delay_of(name)
+        connections = self._settings.of_host(name).per_host or fetch.per_host
         group = self._queue_names.get(name) or queue_names([name], fetch.queue_by, fetch.resolve)[name]
         queue = self._queues.get(group) or self._queues.setdefault(group, Queue(delay, connections))
         state = self._saved.get(name) or HostState(name)
         host = self.by_name[name] = Host(state, queue, self._headers.get(name, self.common_headers))
 
         now, clock = time.time(), time.monotonic()
-        since_used = max(0.0, now - (state.last_request or float("-inf")))
-        queue.last_end = max(queue.last_end, self._began, clock - since_used)
+        for earlier in (state, *self._used_lately.pop(group, ())):
+            last_end = max(self._began, clock - max(0.0, now - (earlier.last_request or float("-inf"))))
+            queue.last_end = max(queue.last_end, last_end)
+            asked = earlier.crawl_delay if (earlier.crawl_delay or 0) <= fetch.max_crawl_delay else None
+            queue.hold(last_end + max(self._settings.delay_of(earlier.host), asked or 0))
         queue.slow_to(delay, connections)
-        if state.crawl_delay and state.crawl_delay <= fetch.max_crawl_delay:
-            queue.hold(queue.last_end + state.crawl_delay)
         state.delay = max(delay, state.crawl_delay or 0)
-        if state.blocked_until and (left := state.blocked_until - now) > 0:
-            if state.asked and left <= fetch.max_wait:
-                queue.hold(clock + left)
-            else:
-                host.closed = state.reason or "the host is blocked"
+        if state.blocked_until is None:
+            state.asked = False
+        elif state.asked and (left := state.blocked_until - now) <= fetch.max_wait:
+            queue.hold(clock + left)
         else:
-            state.blocked_until, state.asked = None, False
+            host.closed = state.reason or "the host is blocked"
         return host
+
+
+def longest_shared_delay(settings: "Settings") -> float:
+    """Return for how long one host's request can hold up another's: not at all, unless hosts share queues."""
+    delays = settings.fetch.delay, settings.fetch.max_crawl_delay, *map(settings.delay_of, settings.hosts)
+    return 0.0 if settings.fetch.queue_by == "host" else max(delays)
 
 
 def _headers(own: "HostSettings") -> list[str]:

@@ -62,6 +62,7 @@ class Attempt(NamedTuple):
     at: float
     outcome: str
     error: str | None = None
+    reason_code: str | None = None
     redirect: str | None = None
     status: int | None = None
     elapsed: float | None = None

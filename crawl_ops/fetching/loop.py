@@ -1,4 +1,4 @@
-"""The one I/O loop of a fetch: starts transfers when their hosts allow it, and feeds the parsers."""
+"""The one I/O loop of a fetch: starts requests when their hosts allow it, and feeds the parsers."""
 
 import selectors
 import time
@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from crawl_ops.errors import InputError
-from crawl_ops.fetching.curl import TransferOptions, Transfers
+from crawl_ops.fetching.curl import CurlOptions, CurlTransport
 from crawl_ops.fetching.fetcher import Fetcher
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.guard import Guard
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.jobs import Found, Job
 from crawl_ops.fetching.names import addresses, pinned_addresses
+from crawl_ops.fetching.transport import Transport
 from crawl_ops.fetching.workers.messages import ParserSetup
 from crawl_ops.fetching.workers.pool import ParserPool
 from crawl_ops.processes import rare_collections, usable_cores
@@ -63,18 +64,18 @@ class FetchLoop:
         guard = Guard(settings.scope.allow_private, pinned)
         user_agent = f"{agent.name}/1.0" + (f" (+{agent.contact})" if agent.contact else "")
         proxy = expand(fetch.proxy) if fetch.proxy else None
-        options = TransferOptions(
+        options = CurlOptions(
             user_agent, fetch.timeout, fetch.connections, guard, proxy, fetch.ca_bundle, fetch.resolve
         )
         self._checkpoint_every = fetch.checkpoint
         self._hosts = hosts
         self._checkpoints = checkpoints
         self._selector = selectors.DefaultSelector()
-        self._transfers = Transfers(options, self._selector)
+        self._transport: Transport = CurlTransport(options, self._selector)
         self._pool = ParserPool(setup, settings.parse.processes or usable_cores(), self._selector)
         # Through a proxy the guard sees only the proxy's address, so it checks what the names resolve to here.
         proxied = addresses(names, pinned) if proxy else None
-        self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transfers, self._pool.submit, proxied=proxied)
+        self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transport, self._pool.submit, proxied=proxied)
         self._pool.on_links, self._pool.on_lost = self.fetcher.follow, self.fetcher.add
         self._pool.on_chunk = checkpoints.save_chunk
         self._next_tick = 0.0
@@ -99,8 +100,8 @@ class FetchLoop:
                     or time.monotonic() >= deadline
                 ):
                     break
-            done = self.fetcher.queues.next_time() == float("inf") and not len(self._transfers)
-            self._transfers.close()
+            done = self.fetcher.queues.next_time() == float("inf") and not len(self._transport)
+            self._transport.close()
             self.fetcher.finish(aborted=self._checkpoints.stop_now)
             self._drain()
             self._checkpoints.report(
@@ -110,31 +111,30 @@ class FetchLoop:
         except BaseException as error:
             if not isinstance(error, Exception):  # Told to end: a few seconds are left to save the open chunks.
                 with suppress(Exception):
-                    self._transfers.close()
+                    self._transport.close()
                     self._drain(time.monotonic() + _LAST_SECONDS)
             raise
         finally:
-            self._transfers.close()
+            self._transport.close()
             self._pool.close()
             self._selector.close()
 
     def _fetch(self, deadline: float) -> None:
-        fetcher, transfers, pool, queues = self.fetcher, self._transfers, self._pool, self.fetcher.queues
+        fetcher, transport, pool, queues = self.fetcher, self._transport, self._pool, self.fetcher.queues
         while not self._checkpoints.stop_now:
             now = time.monotonic()
             may_start = now < deadline and self._checkpoints.may_request() and not pool.is_full
             for _ in range(_STARTS_AT_ONCE if may_start else 0):
-                if len(transfers) >= transfers.capacity or (queue := queues.take(now)) is None:
+                if len(transport) >= transport.capacity or (queue := queues.take(now)) is None:
                     break
                 fetcher.dispatch(queue, now)
             next_start = queues.next_time()
-            if not len(transfers) and pool.is_idle and max(now, next_start) >= deadline:
+            if not len(transport) and pool.is_idle and max(now, next_start) >= deadline:
                 return
-            if not may_start or len(transfers) >= transfers.capacity:
+            if not may_start or len(transport) >= transport.capacity:
                 next_start = float("inf")
-            self._wait(min(next_start, transfers.next_timeout))
-            for (job, origin), response in transfers.finished():
-                fetcher.completed(job, origin, response)
+            self._wait(min(next_start, transport.next_timeout))
+            transport.finish_ended()
             if self._hosts.urgent:
                 self._checkpoints.save_hosts(self._hosts.take_changes())
 

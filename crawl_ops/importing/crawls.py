@@ -9,13 +9,13 @@ from crawl_ops.importing.records import Imported, import_records
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.storage.database import database
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import table_sql
+from crawl_ops.storage.regions import regions_sql, table_sql
 from crawl_ops.storage.schemas import PAGE_CONTENT
 
 _RECORD_ROWS, _PAGE_ROWS = 50_000, 256
-_PAGE_COLUMNS = [*PAGE_CONTENT.names, "fetched_at", "address", "size", "empty"]
+_PAGE_COLUMNS = [*PAGE_CONTENT.names, "fetched_at", "address", "size", "empty", "parse_state"]
 
 
 def merge_crawls(
@@ -34,7 +34,7 @@ def merge_crawls(
 def _records(crawl: Crawl, master: Manifest) -> Iterator[pa.RecordBatch]:
     with database(crawl) as db:
         for region in master.regions():
-            query = f"FROM {downloaded_sql(crawl, [region.file])} WHERE page_segment IS NULL"
+            query = f"FROM {regions_sql(crawl, [region])} WHERE page_segment IS NULL"
             yield from db.sql(query).to_arrow_reader(_RECORD_ROWS)
             crawl.trim_cache()
         with_pages = f"(FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL)"

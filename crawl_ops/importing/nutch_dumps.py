@@ -16,6 +16,7 @@ from crawl_ops.importing.java_formats import EPOCH, read_date
 from crawl_ops.settings.durations import DAY
 from crawl_ops.settings.textfile import read_lines
 from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.statuses import Status
 
 _DB = ("unfetched", "fetched", "gone", "redir_temp", "redir_perm", "notmodified", "duplicate", "orphan", "parse_failed")
 DB_CODES = {f"db_{name}": code for code, name in enumerate(_DB, 1)}
@@ -79,19 +80,19 @@ class DumpReader:
             raise ValueError(f"the record has no {missing[0]}")
         if (name := str(fields["statusName"]).strip().lower()) not in DB_CODES:
             raise ValueError(f'"{name[:40]}" is not a status of a crawldb')
-        status = "gone" if name in AS_GONE else name.removeprefix("db_")
+        status = Status.GONE if name in AS_GONE else name.removeprefix("db_")
         due, modified = self._date(fields["fetchTime"]), self._date(fields["modifiedTime"])
         interval = _within(fields["retryIntervalSeconds"], "interval", _LONGEST_INTERVAL) or self._interval
         metadata = {_storable(key): _storable(value) for key, value in fields["metadata"].items()}
         code, fixed = metadata.get("nutch.protocol.code", ""), "fixedInterval" in metadata
         # Any other interval is Nutch's default, or grew because the URL is gone.
-        is_own = fixed or (status != "gone" and interval not in (_NUTCH_INTERVAL, self._interval))
+        is_own = fixed or (status != Status.GONE and interval not in (_NUTCH_INTERVAL, self._interval))
         return {
             "url": _storable(fields["url"]),
             "status": status,
             "reason": name if name in AS_GONE else None,
             "next_fetch": due,
-            "last_fetch": None if status == "unfetched" else min(due - timedelta(seconds=interval), self._now),
+            "last_fetch": None if status == Status.UNFETCHED else min(due - timedelta(seconds=interval), self._now),
             "modified": modified if modified > EPOCH else None,
             "retries": int(_within(fields["retriesSinceFetch"], "retry count", 2**15)),
             "fetch_interval": interval,

@@ -15,27 +15,33 @@ from crawl_ops.crawldb.duplicates import deduplicate
 from crawl_ops.errors import InputError
 from crawl_ops.importing.sites import ORIGIN, add_sites
 from crawl_ops.settings.model import Settings
-from crawl_ops.steps.stats import STATUSES
-from crawl_ops.storage.chunks import ChunkWriter
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, arrow, database, one, parquet, translate_errors
-from crawl_ops.storage.manifest import File, Manifest, Segment
+from crawl_ops.storage.database import arrow, database, one, parquet, temp_table, translate_errors, unglobbed
+from crawl_ops.storage.manifest import Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
-from crawl_ops.storage.schemas import CHUNK, CRAWLDB
-from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.schemas import CHUNK, COPY_COLUMNS, CRAWLDB, conform
+from crawl_ops.storage.segments import SegmentFolder, SegmentWriter
+from crawl_ops.storage.statuses import WITHOUT_COPY, Outcome, Status
 from crawl_ops.urls.key import host_of, key_of
 from crawl_ops.urls.normalise import normalise, why_invalid
 from crawl_ops.urls.scope import twin_of
 
 _RUN_ROWS, _RUN_BYTES = 250_000, 64 * 2**20
 _STAGED = pa.schema([*CRAWLDB, ("line", pa.int64()), ("has_page", pa.bool_())])
-_MAY_HAVE_COPY = "status IN ('fetched', 'notmodified', 'duplicate', 'unfetched')"
+_MAY_HAVE_COPY = f"status NOT IN {WITHOUT_COPY}"
 
 # Nutch's mergedb: the latest fetch wins whole, then the later due time, then the first seen.
 _BEST_FIRST = "last_fetch DESC NULLS LAST, next_fetch DESC NULLS LAST, line"
 _OF_A_FETCH = "status, reason, retries, next_fetch, fetch_interval, own_interval, fixed_interval, score, last_fetch"
-_OF_A_FETCH += ", previous_fetch, http_status, redirect, last_segment, kind"
-_OF_A_COPY = "page_segment, signature, modified, etag, last_modified, canonical, incomplete, duplicate_of"
+_OF_A_FETCH += ", previous_fetch, http_status, redirect, last_segment, kind, reason_code"
+_OF_A_COPY = ", ".join(COPY_COLUMNS)
+
+
+_AS_ATTEMPT = f"""* EXCLUDE (line) REPLACE (
+    $name AS segment, '{Outcome.FETCHED}' AS outcome, coalesce(fetched_at, now()) AS fetched_at,
+    coalesce(size, octet_length(content)) AS size, coalesce(depth, 1) AS depth, coalesce(hops, 0) AS hops,
+    coalesce(score, 0) AS score, coalesce(kind, 'page') AS kind, coalesce(truncated, false) AS truncated,
+    coalesce(http_status, 200) AS http_status, coalesce(noindex, false) AS noindex)"""
 
 
 def _either(columns: str, condition: str) -> str:
@@ -49,14 +55,16 @@ _RECORDS = f"""
         FROM edits GROUP BY key HAVING count(*) > 1
     ), best AS (
         SELECT e.* REPLACE (
-            coalesce(e.status, 'unfetched') AS status, coalesce(score, 0) AS score, coalesce(retries, 0) AS retries,
+            coalesce(e.status, '{Status.UNFETCHED}') AS status, coalesce(score, 0) AS score,
+            coalesce(retries, 0) AS retries,
             coalesce(next_fetch, to_timestamp($now)) AS next_fetch, coalesce(kind, 'page') AS kind,
             coalesce(fetch_interval, $interval) AS fetch_interval, coalesce(fixed_interval, false) AS fixed_interval,
             coalesce(labels.metadata, e.metadata, MAP {{}}) AS metadata, coalesce(labels.depth, e.depth, 1) AS depth,
             coalesce(e.site, origins.site) AS site, CASE WHEN has_page THEN $segment::VARCHAR END AS page_segment,
             CASE WHEN has_page THEN $segment::VARCHAR END AS last_segment), e.next_fetch AS given_due
         FROM (FROM edits QUALIFY row_number() OVER (PARTITION BY key ORDER BY {_BEST_FIRST}) = 1) e
-        LEFT JOIN labels USING (key) LEFT JOIN origins ON origin = {ORIGIN}
+        LEFT JOIN labels USING (key) LEFT JOIN read_parquet($origins, hive_partitioning = false) origins
+        ON origin = {ORIGIN}
     ), met AS (
         SELECT key, best AS n, old AS o,
                old.key IS NULL OR coalesce(
@@ -118,8 +126,8 @@ def import_records(
         nonlocal added, pages
         with database(crawl) as db:
             new = configure(crawl, db, draft, settings) if settings else draft
-            new = add_sites(crawl, db, new, staged.runs, sites)
-            params = {"now": time.time(), "interval": new.settings.recrawl.interval}
+            new, origins = add_sites(crawl, db, new, staged.runs, sites)
+            params = {"now": time.time(), "interval": new.settings.recrawl.interval, "origins": unglobbed(origins)}
             new = apply_edit(
                 crawl, db, new, Edit("crawldb", staged.runs, _RECORDS, {**params, "segment": segment and segment.name})
             )
@@ -131,7 +139,7 @@ def import_records(
             for (host,) in db.execute(query, {"removed": new.removed_hosts}).fetchall() if new.removed_hosts else ():
                 # Merges drop what they learn of a removed host, so its URLs would stay due for ever.
                 new = replace(new, removed_hosts=tuple(sorted({*new.removed_hosts} - {host, twin_of(host)})))
-            if new.settings.dedup.enabled and new.segments:
+            if new.segments:
                 new = deduplicate(crawl, db, new)
         added = new.rows() - draft.rows()
         return new if new == draft else replace(new, plan_epoch=draft.plan_epoch + 1)
@@ -168,7 +176,7 @@ class _Staged:
         }
         if "content" in columns:
             self._add_pages(columns, [status for status, url in zip(statuses, checked, strict=True) if url])
-        self._held.append(_shaped(columns, _STAGED))
+        self._held.append(conform(pa.table(columns), _STAGED))
         self.rows += len(urls)
         self._held_rows += len(urls)
         self._held_bytes += batch.nbytes
@@ -187,7 +195,7 @@ class _Staged:
 
     def _usable(self, text: str | None, status: str | None) -> str | None:
         url = normalise(text or "")
-        if url and (status is None or status in STATUSES):
+        if url and (status is None or status in tuple(Status)):
             return url
         self.bad += 1
         cause = f'has the unknown status "{status}"' if url else why_invalid(text or "")
@@ -195,10 +203,8 @@ class _Staged:
         return None
 
     def _add_pages(self, columns: dict[str, pa.Array], statuses: list[str | None]) -> None:
-        contents = [
-            None if status in ("gone", "redir_temp", "redir_perm") else content
-            for content, status in zip(columns["content"].to_pylist(), statuses, strict=True)
-        ]
+        given = zip(columns["content"].to_pylist(), statuses, strict=True)
+        contents = [None if status in WITHOUT_COPY else content for content, status in given]
         known = columns["signature"].to_pylist() if "signature" in columns else [None] * len(contents)
         signatures = [
             signature or (None if content is None else hashlib.md5(content, usedforsecurity=False).digest())
@@ -208,41 +214,21 @@ class _Staged:
         columns["has_page"] = pa.array([content is not None for content in contents])
         # After a 304 the record's `http_status` is not its page's, which a source gives as `page.http_status`.
         own = {name.removeprefix("page."): column for name, column in columns.items() if name.startswith("page.")}
-        page = {"fetched_at": columns.get("last_fetch"), **columns, **own}
-        self._held_pages.append(_shaped(page, pa.schema([*CHUNK, ("line", pa.int64())])).filter(columns["has_page"]))
-
-
-def _shaped(columns: dict[str, pa.Array], schema: pa.Schema) -> pa.Table:
-    nulls = pa.nulls(len(columns["url"]))
-    arrays = [(nulls if columns.get(each.name) is None else columns[each.name]).cast(each.type) for each in schema]
-    return pa.table(arrays, schema)
+        page = pa.table({"fetched_at": columns.get("last_fetch", pa.nulls(len(contents))), **columns, **own})
+        self._held_pages.append(conform(page, pa.schema([*CHUNK, ("line", pa.int64())])).filter(columns["has_page"]))
 
 
 def _seal_pages(crawl: Crawl, staged: _Staged) -> Segment:
     # Batch 0 is closed from the start, so clean-up takes the segment if it is never committed.
-    folder = SegmentFolder(crawl, new_split(crawl, Split("", 0, "", Share(0, 0), None)))
+    writer = SegmentWriter(crawl, new_split(crawl, Split("", 0, "", Share(0, 0), None)))
     with database(crawl) as db:
-        db.execute(f"""
-            CREATE TEMP TABLE outdone AS
+        query = f"""
             SELECT line FROM {parquet(staged.runs)} WHERE key IN (SELECT key FROM {parquet(staged.pages)})
-            QUALIFY row_number() OVER (PARTITION BY key ORDER BY {_BEST_FIRST}) > 1""")
-        chunks = [chunk for path in staged.pages if (chunk := _write_chunk(crawl, db, folder, path))]
-        return folder.seal(chunks)
-
-
-def _write_chunk(crawl: Crawl, db: Database, folder: SegmentFolder, pages: Path) -> File | None:
-    query = f"""
-        SELECT * EXCLUDE (line) REPLACE (
-            $name AS segment, 'fetched' AS outcome, coalesce(fetched_at, now()) AS fetched_at,
-            coalesce(size, octet_length(content)) AS size, coalesce(depth, 1) AS depth, coalesce(hops, 0) AS hops,
-            coalesce(score, 0) AS score, coalesce(kind, 'page') AS kind, coalesce(truncated, false) AS truncated,
-            coalesce(http_status, 200) AS http_status, coalesce(noindex, false) AS noindex)
-        FROM {parquet([pages])} ANTI JOIN outdone USING (line) ORDER BY key"""
-    table = arrow(db, query, {"name": folder.name}).cast(CHUNK)
-    pages.unlink()
-    if not len(table):
-        return None
-    writer = ChunkWriter(crawl.scratch())
-    for batch in table.to_batches(256):
-        writer.add_table(pa.Table.from_batches([batch]))
-    return crawl.add(writer.path, folder.path, writer.close(), "pages-")
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY {_BEST_FIRST}) > 1"""
+        outdone = temp_table(db, "outdone", query)
+        for path in staged.pages:
+            query = f"SELECT {_AS_ATTEMPT} FROM {parquet([path])} ANTI JOIN {outdone} USING (line) ORDER BY key"
+            pages = arrow(db, query, {"name": writer.name})
+            writer.add(pa.Table.from_batches([batch]) for batch in pages.to_batches(256))
+            path.unlink()
+        return SegmentFolder(crawl, writer.name).seal(writer.close())

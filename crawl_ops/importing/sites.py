@@ -7,20 +7,22 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crawl_ops.crawldb.sites import sites_table
+from crawl_ops.crawldb.sites import NEW_SITES, sites_table
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, parquet, run
+from crawl_ops.storage.database import Database, copy_to, parquet, run
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
 from crawl_ops.urls.scope import Site
 
 ORIGIN = "regexp_extract(url, '^[a-z]+://[^/]*')"
-_NEW_SITES = "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key) ORDER BY key, trusted DESC"
+_NEW_SITES = f"{NEW_SITES} ORDER BY key, trusted DESC"
 _BATCH_ROWS = 100_000
 
 
-def add_sites(crawl: Crawl, db: Database, draft: Manifest, records: Sequence[Path], given: Sequence[Path]) -> Manifest:
-    """Add the `given` sites, and one for each origin whose records name none. Fills the table `origins` (origin, site).
+def add_sites(
+    crawl: Crawl, db: Database, draft: Manifest, records: Sequence[Path], given: Sequence[Path]
+) -> tuple[Manifest, Path]:
+    """Add the `given` sites, and one for each origin whose records name none. Also return a file of origin and site.
 
     A new site is the narrowest folder that holds its origin's records. It is not trusted, since another crawl
     found these URLs on pages that anyone may have written.
@@ -45,7 +47,8 @@ def add_sites(crawl: Crawl, db: Database, draft: Manifest, records: Sequence[Pat
         pq.write_table(sites_table([Site(url, trusted=False) for url in folders.values()]).sort_by("key"), files[-1])
         db.register("batch", pa.table([list(folders), list(folders.values())], _ORIGINS))
         db.execute("INSERT INTO origins FROM batch")
-    return apply_edit(crawl, db, draft, Edit("sites", files, _NEW_SITES))
+    copy_to(db, origins := crawl.scratch(), "FROM origins")
+    return apply_edit(crawl, db, draft, Edit("sites", files, _NEW_SITES)), origins
 
 
 def _common_folder(low: str, high: str) -> str:

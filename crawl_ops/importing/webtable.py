@@ -22,10 +22,11 @@ from crawl_ops.sinks.webtable.table import open_table
 from crawl_ops.sinks.webtable.values import PAGE, PAGE_EXTRAS, RECORD_EXTRAS, VALUES
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.schemas import CHUNK, CRAWLDB, LINK, PAGE_CONTENT
+from crawl_ops.storage.statuses import Status
 from crawl_ops.urls.normalise import normalise
 from crawl_ops.urls.scope import Site
 
-_STATUSES = {**{code: status for status, code in STATUS_CODES.items()}, RETRY: "unfetched", 0: "unfetched"}
+_STATUSES = {**{code: status for status, code in STATUS_CODES.items()}, RETRY: Status.UNFETCHED, 0: Status.UNFETCHED}
 _OF_BOTH = [name for name in PAGE_EXTRAS if name in CRAWLDB.names]
 _SCHEMA = pa.schema(
     [
@@ -115,7 +116,7 @@ def _from_cells(row: Row) -> Row:
         raise ValueError(f"{row['status']} is not a status of Nutch 2")
     markers, protocol = row["markers"] or {}, row["protocolStatus"] or {}
     interval, due, last = row["fetchInterval"] or None, _micros(row["fetchTime"]), None
-    if due and (status != "unfetched" or row["status"] == RETRY):
+    if due and (status != Status.UNFETCHED or row["status"] == RETRY):
         span = (interval or 0) * 10**6
         # Between Nutch's fetch and its updatedb, the column holds the time of that fetch.
         if "_ftcmrk_" in markers and not row["jobstreamRecord"]:
@@ -136,7 +137,7 @@ def _from_cells(row: Row) -> Row:
         "fetch_interval": interval,
         "modified": _micros(row["modifiedTime"]),
         "signature": row["signature"],
-        "redirect": normalise(target) if target and status.startswith("redir") else None,
+        "redirect": normalise(target) if target and status in (Status.REDIR_TEMP, Status.REDIR_PERM) else None,
         "metadata": {
             name: text
             for name, text in (row["metadata"] or {}).items()

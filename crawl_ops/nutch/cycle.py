@@ -29,15 +29,16 @@ from crawl_ops.steps.runner import abandon
 from crawl_ops.steps.stats import totals
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, downloaded_sql
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.schemas import CRAWLDB, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.statuses import Status
 
 _FRESH = {
     "key": "key",
     "url": "url",
     "host": "host",
     "site": "site",
-    "status": "'unfetched'",
+    "status": f"'{Status.UNFETCHED}'",
     "kind": "'page'",
     "depth": "0",
     "hops": "0",
@@ -129,7 +130,7 @@ def fetch(call: Call) -> None:
         outcomes: dict[str, int] = {}
         if (segment := folder.sealed()) and segment.fetches:
             with database(crawl) as db:
-                rows = downloaded_sql(crawl, [segment.fetches])
+                rows = downloaded_sql(crawl, [segment.fetches], FETCHES)
                 query = f"SELECT outcome, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"
                 outcomes = dict(db.execute(query).fetchall())
         call.out(f"Fetcher: {name}: {attempts} attempts{_listed(outcomes)}")

@@ -12,8 +12,10 @@ from crawl_ops.nutch.environment import Adjusted, environment
 from crawl_ops.nutch.paths import check_part, crawl_at, existing, segment_names, write_output
 from crawl_ops.nutch.readdb import PART, url_filter
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.storage.database import database
 from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.regions import regions_sql
+from crawl_ops.storage.statuses import Status
 from crawl_ops.urls.normalise import normalise
 
 _MOST_INLINKS = 10_000
@@ -55,7 +57,7 @@ def dedup(call: Call) -> None:
                 return deduplicate(crawl, db, draft, everything=True)
 
         crawl.change("dedup", edit)
-        call.out(f"Deduplication: {crawl.current().count('duplicate')} documents marked as duplicates")
+        call.out(f"Deduplication: {crawl.current().count(Status.DUPLICATE)} documents marked as duplicates")
 
 
 def index(call: Call) -> None:
@@ -89,7 +91,7 @@ def _links(crawl: Crawl, master: Manifest) -> Iterator[tuple[str, str, str]]:
     with database(crawl) as db:
         for region in master.regions("linkdb"):
             result = db.execute(
-                f"SELECT target, source, anchor FROM {downloaded_sql(crawl, [region.file])} ORDER BY key"
+                f"SELECT target, source, anchor FROM {regions_sql(crawl, [region], 'linkdb')} ORDER BY key"
             )
             while rows := result.fetchmany(_BATCH_ROWS):
                 yield from rows

@@ -22,7 +22,6 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.manifest import Segment
 from crawl_ops.upkeep.compact import compact
-from crawl_ops.urls.refusal import Refusal
 
 
 def mergedb(call: Call) -> None:
@@ -43,7 +42,7 @@ def _keeper(call: Call, settings: Settings) -> Callable[[str], str | None]:
 
     def keep(url: str) -> str | None:
         url = rules.rewrite(url) if "-normalize" in call else url
-        return None if "-filter" in call and rules.refusal(url) not in (None, Refusal.NOT_INCLUDED) else url
+        return None if "-filter" in call and rules.refusal(url, entry_point=True) else url
 
     return keep
 

@@ -16,9 +16,8 @@ from crawl_ops.nutch.expressions import expression_sql, unsupported
 from crawl_ops.nutch.paths import crawl_at, existing, write_output
 from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, Params, database, downloaded_sql, literal, one
-from crawl_ops.storage.regions import overlapping, table_sql
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.database import Database, Params, database, literal, one
+from crawl_ops.storage.regions import overlapping, regions_sql, table_sql
 from crawl_ops.urls.key import key_of
 from crawl_ops.urls.normalise import normalise
 from crawl_ops.urls.patterns import compile_pattern
@@ -71,8 +70,8 @@ def url_filter(call: Call, *, whole: bool = True) -> Callable[[str], object]:
 def _url(call: Call, crawl: Crawl, db: Database) -> None:
     url = normalise(call.flags["-url"])
     key = key_of(url) if url else ""
-    files = [region.file for region in overlapping(crawl.current(), "crawldb", key, key)]
-    found = list(datums(db, f"{downloaded_sql(crawl, files, CRAWLDB)} WHERE key = $key", {"key": key}))
+    records = regions_sql(crawl, overlapping(crawl.current(), "crawldb", key, key))
+    found = list(datums(db, f"{records} WHERE key = $key", {"key": key}))
     call.out(f"URL: {call.flags['-url']}\n{found[0].block() if found else 'not found'}")
 
 

@@ -15,14 +15,14 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database, downloaded_sql, one
 from crawl_ops.storage.manifest import File
 from crawl_ops.storage.regions import table_sql
-from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.schemas import CHUNK, KEYS
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import STORED, UNTRIED, Outcome
+from crawl_ops.storage.statuses import STORED, UNTRIED, Outcome, ParseState
 from crawl_ops.urls.normalise import normalise
 
 _PARTS = ("-nocontent", "-nofetch", "-nogenerate", "-noparse", "-noparsedata", "-noparsetext", "-recode")
 _MODES = {"-list": ("-dir",), "-dump": _PARTS, "-get": _PARTS}
-_TRIED = f"outcome NOT IN {tuple(map(str, UNTRIED))}"
+_TRIED = f"outcome NOT IN {UNTRIED}"
 _PAGE_ROWS = 64
 
 
@@ -54,7 +54,7 @@ def _list(call: Call) -> None:
             query = f"""
                 SELECT strftime(make_timestamp(epoch_us(min(fetched_at))), $format),
                        strftime(make_timestamp(epoch_us(max(fetched_at))), $format), count(DISTINCT key),
-                       count(*) FILTER (signature IS NOT NULL AND NOT starts_with(coalesce(note, ''), 'not parsed'))
+                       count(*) FILTER (signature IS NOT NULL AND parse_state = '{ParseState.PARSED}')
                 FROM {downloaded_sql(crawl, _chunks(crawl, name), CHUNK)} WHERE {_TRIED}"""
             start, end, fetched, parsed = one(db, query, {"format": "%Y-%m-%dT%H:%M:%S"})
             generated = max(split.share.size if split else 0, fetched)
@@ -76,13 +76,13 @@ def _entries(call: Call, crawl: Crawl, db: Database, name: str, url: str | None)
     wanted, params = ("true", {}) if url is None else ("url = $url", {"url": url})
     db.execute("CREATE TEMP TABLE tried (key VARCHAR)")
     for chunk in _chunks(crawl, name):
-        rows = f"FROM {downloaded_sql(crawl, [chunk])} WHERE {_TRIED} AND {wanted}"
+        rows = f"FROM {downloaded_sql(crawl, [chunk], CHUNK)} WHERE {_TRIED} AND {wanted}"
         db.execute(f"INSERT INTO tried SELECT key {rows}", params)
         for batch in db.sql(rows, params=params).to_arrow_reader(_PAGE_ROWS):
             yield from ((row["url"], "".join(_parts(call, row))) for row in batch.to_pylist())
         crawl.trim_cache()
     if "-nogenerate" not in call and (split := unfinished_split(crawl, name)):
-        listed = f"key IN (SELECT key FROM {downloaded_sql(crawl, [split.keys])} EXCEPT FROM tried)"
+        listed = f"key IN (SELECT key FROM {downloaded_sql(crawl, [split.keys], KEYS)} EXCEPT FROM tried)"
         for datum in datums(db, f"(FROM {table_sql(crawl, crawl.current())} WHERE {wanted} AND {listed})", params):
             yield datum.url, f"CrawlDatum::\n{datum.block()}\n"
 
@@ -106,7 +106,7 @@ def _parts(call: Call, row: Mapping[str, Any]) -> Iterator[str]:
         yield f"Content::\nVersion: -1\n{head}\nmetadata: {headers}\nContent:\n{_decoded(row)}\n\n"
     if "-noparsedata" not in call:
         links = [f"  outlink: toUrl: {link['target']} anchor: {link['anchor'] or ''}" for link in row["links"] or ()]
-        unparsed = (row["note"] or "").startswith("not parsed")
+        unparsed = row["parse_state"] != ParseState.PARSED
         lines = [
             "ParseData::",
             "Version: 5",

@@ -13,12 +13,13 @@ from crawl_ops.plugins.rows import SCORE, RowPlugins
 from crawl_ops.storage import later_fields
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, parquet
+from crawl_ops.storage.database import Database, copy_to, database, parquet, temp_table
 from crawl_ops.storage.manifest import FeedEntry, Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.storage.regions import apply_query, regions_sql, table_sql
+from crawl_ops.storage.schemas import LATER_FIELDS
 
 _OF_RECORD = ("key", "url", "depth", SCORE, "kind")
-_RESULTS = pa.schema([*later_fields.SCHEMA, ("page_segment", pa.string())])
+_RESULTS = pa.schema([*LATER_FIELDS, ("page_segment", pa.string())])
 
 
 @dataclass
@@ -41,7 +42,7 @@ def apply_row_plugins(crawl: Crawl, on_failure: Callable[[str, str], None] = lam
         with database(crawl) as db, pq.ParquetWriter(results, _RESULTS) as writer:
             db.execute(f"""
                 CREATE TEMP TABLE records AS
-                SELECT {", ".join(_OF_RECORD)}, page_segment FROM {downloaded_sql(crawl, [region.file])}
+                SELECT {", ".join(_OF_RECORD)}, page_segment FROM {regions_sql(crawl, [region])}
                 WHERE page_segment IS NOT NULL AND kind = 'page'""")
             for pages in read_copies(crawl, db, master, "records", columns):
                 writer.write_table(_run(plugins, pages, applied, on_failure))
@@ -69,24 +70,20 @@ def _commit(crawl: Crawl, results: Path) -> None:
     def edit(draft: Manifest) -> Manifest:
         with database(crawl) as db:
             # A page that was fetched again meanwhile has had the plugins run on it.
-            db.execute(f"""
-                CREATE TEMP TABLE results AS
+            query = f"""
                 SELECT key, url, page_segment, fetched_at, fields
-                FROM {parquet([results])} written JOIN {table_sql(crawl, draft)} USING (key, page_segment)""")
-            rows = sorted_file(crawl, db, "SELECT key, fetched_at, fields FROM results")
-            draft = apply_edit(crawl, db, draft, Edit(later_fields.TABLE, [rows]))
-            query = f"SELECT key, try_cast(fields['{SCORE}'] AS DOUBLE) AS score FROM results WHERE isfinite(score)"
-            draft = apply_edit(crawl, db, draft, Edit("crawldb", [sorted_file(crawl, db, query)]))
-            return replace(draft, feed=(*draft.feed, _as_changed_pages(crawl, db, draft)))
+                FROM {parquet([results])} written JOIN {table_sql(crawl, draft)} USING (key, page_segment)"""
+            pages = temp_table(db, "results", query)
+            draft = apply_query(crawl, db, draft, later_fields.TABLE, f"SELECT key, fetched_at, fields FROM {pages}")
+            query = f"SELECT key, try_cast(fields['{SCORE}'] AS DOUBLE) AS score FROM {pages} WHERE isfinite(score)"
+            draft = apply_query(crawl, db, draft, "crawldb", query)
+            return replace(draft, feed=(*draft.feed, _as_changed_pages(crawl, db, draft, pages)))
 
     crawl.change("plugins", edit)
 
 
-def _as_changed_pages(crawl: Crawl, db: Database, draft: Manifest) -> FeedEntry:
+def _as_changed_pages(crawl: Crawl, db: Database, draft: Manifest, pages: str) -> FeedEntry:
     """No record shows this change, so the index, exports and sinks must be told of it."""
-    query = """
-        SELECT key, url, false AS removed, page_segment AS old_page_segment, true AS page_changed,
-               NULL::BLOB[] AS signatures
-        FROM results"""
+    query = f"SELECT key, url, false AS removed, page_segment AS old_page_segment, true AS page_changed FROM {pages}"
     target = crawl.scratch()
     return FeedEntry(draft.version, crawl.add(target, "changes", copy_to(db, target, query)))

@@ -30,10 +30,10 @@ from crawl_ops.storage.leases import Lease
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import sorted_file
 from crawl_ops.storage.schedule import Moment
+from crawl_ops.storage.schemas import KEYS
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.urls.filters import UrlRules
 from crawl_ops.urls.key import host_of, url_of
-from crawl_ops.urls.refusal import Refusal
 
 RESERVED_SECONDS = 7 * DAY
 _MOST_ROUNDS = 100_000
@@ -161,10 +161,8 @@ def _reserved_hosts(crawl: Crawl, db: Database, reservations: Iterable[Reservati
     files = [reservation.keys for reservation in _unfetched(crawl, reservations) if reservation.parallel]
     if not files:
         return set()
-    origins = db.execute(
-        f"SELECT DISTINCT regexp_extract(key, '^[^/]*/') FROM {downloaded_sql(crawl, files)}"
-    ).fetchall()
-    return {host_of(url_of(origin)) for (origin,) in origins}
+    query = f"SELECT DISTINCT regexp_extract(key, '^[^/]*/') FROM {downloaded_sql(crawl, files, KEYS)}"
+    return {host_of(url_of(origin)) for (origin,) in db.execute(query).fetchall()}
 
 
 def _eligible(due: Iterable[pa.Table], lease: Lease, reserved: set[str], rules: UrlRules | None) -> Iterator[pa.Table]:
@@ -173,7 +171,7 @@ def _eligible(due: Iterable[pa.Table], lease: Lease, reserved: set[str], rules: 
         if reserved and len(table):
             table = table.filter(pa.array([host not in reserved for host in table["host"].to_pylist()]))
         if rules and len(table):
-            # scope.include spares seeds and sitemaps, which only the fetch can tell from other URLs.
-            verdicts = (rules.refusal(url_of(key)) for key in table["key"].to_pylist())
-            table = table.filter(pa.array([verdict in (None, Refusal.NOT_INCLUDED) for verdict in verdicts]))
+            # Only the fetch can tell seeds and sitemaps from other URLs, so each may be one.
+            urls = map(url_of, table["key"].to_pylist())
+            table = table.filter(pa.array([not rules.refusal(url, entry_point=True) for url in urls]))
         yield table

@@ -11,10 +11,9 @@ from crawl_ops.errors import InputError
 from crawl_ops.settings.durations import parse_duration
 from crawl_ops.sinks.webtable.reading import unknown_url
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql, one, parquet
+from crawl_ops.storage.database import count_rows, database, parquet
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, overlapping, sorted_file
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.regions import Edit, apply_edit, overlapping, regions_sql, sorted_file
 from crawl_ops.urls.key import key_of
 
 _SCORE, _DUE, _METADATA = ("score", "s:s"), ("due", "next_fetch", "fetchTime", "f:ts"), ("metadata.", "mtdt:")
@@ -63,12 +62,12 @@ def set_row(crawl: Crawl, url: str, change: RowChange) -> int | None:
     params = {"key": key, "score": change.score, "due": change.due, "names": names, "texts": texts}
 
     def edit(draft: Manifest) -> Manifest | None:
-        records = downloaded_sql(crawl, (region.file for region in overlapping(draft, "crawldb", key, key)), CRAWLDB)
+        records = regions_sql(crawl, overlapping(draft, "crawldb", key, key))
         with database(crawl) as db:
-            if not one(db, f"SELECT count(*) FROM {records} WHERE key = $key", params)[0]:
+            if not count_rows(db, f"{records} WHERE key = $key", params):
                 raise unknown_url(url)
             changed = sorted_file(crawl, db, _CHANGED.format(records=records), params)
-            if not one(db, f"SELECT count(*) FROM {parquet([changed])}")[0]:
+            if not count_rows(db, parquet([changed])):
                 return None
             edited = apply_edit(crawl, db, draft, Edit("crawldb", [changed], _SET))
         # Splits that were planned by the old score or due time are void.

@@ -18,7 +18,7 @@ from crawl_ops.errors import InputError
 from crawl_ops.fetching.workers.replay import Replay
 from crawl_ops.processes import usable_cores
 from crawl_ops.steps.fetch.parser_setup import parser_setup
-from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.storage.chunks import is_copy, row_groups
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, downloaded_sql, name_values, one, parquet, translate_errors
@@ -26,15 +26,14 @@ from crawl_ops.storage.later_fields import drop_later_fields
 from crawl_ops.storage.manifest import File, Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
 from crawl_ops.storage.schemas import CHUNK, PAGE_CONTENT
-from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import STORED
+from crawl_ops.storage.segments import SegmentFolder, SegmentWriter
+from crawl_ops.storage.statuses import ParseState
 
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 300.0
 """The work that an interruption may cost. Each commit rewrites regions of the crawldb, so they are not frequent."""
 ROUND_BYTES = 64 * 2**20
-_CHUNK_BYTES = 256 * 2**20
 _SEGMENT_PAGES = 500_000
 _REPORT_SECONDS = 10.0
 _PROGRESS = "reparse.json"
@@ -105,10 +104,10 @@ def reparse_segment(crawl: Crawl, name: str) -> int:
         raise InputError(f"Segment {name} is merged already. Run `jobstream reparse --segment {name}`.")
     if (segment := folder.sealed()) is None:
         raise InputError(f"Segment {name} is not fetched yet. Fetch it first.")
-    output = _Chunks(crawl, folder)
+    output = SegmentWriter(crawl, name)
     with translate_errors(crawl), _replay(crawl, master, name, applied=False) as replay:
         for rows in _row_groups(crawl, segment.chunks):
-            is_page = _is_page(rows)
+            is_page = is_copy(rows)
             output.add([rows.filter(pc.invert(is_page))])
             replay.add(rows.filter(is_page))
             if replay.held_bytes >= ROUND_BYTES:
@@ -125,7 +124,7 @@ def _write_segment(
     Returns the new segment, a file of the key and old segment of each page read, and the last old segment.
     """
     name = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-reparse-{uuid.uuid4().hex[:8]}"
-    output, deadline = _Chunks(crawl, SegmentFolder(crawl, name)), time.monotonic() + COMMIT_SECONDS
+    output, deadline = SegmentWriter(crawl, name), time.monotonic() + COMMIT_SECONDS
     sources, reached, before = crawl.scratch(), None, dict[str, _Parse]()
     schema = pa.schema({"key": pa.string(), "page_segment": pa.string()})
     with _replay(crawl, master, name, applied=True) as replay, pq.ParquetWriter(sources, schema) as source_writer:
@@ -139,7 +138,7 @@ def _write_segment(
                 if time.monotonic() >= deadline or output.rows >= _SEGMENT_PAGES:
                     break
         output.add(_improved(new, before, result) for new in replay.finish())
-    return None if reached is None else (Segment(name, tuple(output.close()), pages=output.rows), sources, reached)
+    return None if reached is None else (Segment(name, output.close(), pages=output.rows), sources, reached)
 
 
 def _repoint(crawl: Crawl, segment: Segment, sources: Path) -> None:
@@ -150,17 +149,15 @@ def _repoint(crawl: Crawl, segment: Segment, sources: Path) -> None:
     with database(crawl) as db:
         query = f"""
             SELECT key, kind, canonical, earlier.page_segment AS source
-            FROM {downloaded_sql(crawl, segment.chunks)} JOIN {parquet([sources])} earlier USING (key)"""
+            FROM {downloaded_sql(crawl, segment.chunks, CHUNK)} JOIN {parquet([sources])} earlier USING (key)"""
         edit = Edit("crawldb", [sorted_file(crawl, db, query)], select, {"segment": segment.name})
 
         def repointed(draft: Manifest) -> Manifest | None:
             if (edited := apply_edit(crawl, db, draft, edit)) is draft:
                 return None
-            edited = drop_later_fields(crawl, db, edited, downloaded_sql(crawl, segment.chunks))
-            if edited.settings.plugins.rows:
-                edited = set_plugin_scores(crawl, db, edited, [segment])
-            if edited.settings.dedup.enabled:  # A canonical link decides which duplicate is kept.
-                edited = deduplicate(crawl, db, edited)
+            edited = drop_later_fields(crawl, db, edited, downloaded_sql(crawl, segment.chunks, CHUNK))
+            edited = set_plugin_scores(crawl, db, edited, [segment])
+            edited = deduplicate(crawl, db, edited)  # A canonical link decides which duplicate is kept.
             return replace(edited, segments=(*edited.segments, segment), scope_widened=True)
 
         crawl.change("reparse", repointed)
@@ -173,15 +170,15 @@ class _Parse:
 
 
 def _parses(rows: pa.Table) -> Iterator[tuple[str, _Parse]]:
-    for row in rows.select(["url", *_PARSED]).to_pylist():
-        failed = (row["note"] or "").startswith("not parsed")
+    for row in rows.select(["url", "parse_state", *_PARSED]).to_pylist():
+        failed = row.pop("parse_state") != ParseState.PARSED
         yield row["url"], _Parse(hashlib.sha256(repr(row).encode()).digest(), failed)
 
 
 def _improved(rows: pa.Table, before: dict[str, _Parse], result: Reparsed) -> pa.Table:
     """The rows that are to replace their earlier parse."""
     keep = []
-    for (url, new), is_page in zip(_parses(rows), _is_page(rows).to_pylist(), strict=True):
+    for (url, new), is_page in zip(_parses(rows), is_copy(rows).to_pylist(), strict=True):
         old = before.pop(url)
         failed = not is_page or (new.failed and not old.failed)
         keep.append(not failed and new != old)
@@ -193,10 +190,6 @@ def _improved(rows: pa.Table, before: dict[str, _Parse], result: Reparsed) -> pa
     return rows.filter(pa.array(keep, pa.bool_()))
 
 
-def _is_page(rows: pa.Table) -> pa.ChunkedArray:
-    return pc.is_in(rows["outcome"], pa.array([outcome.value for outcome in STORED]))
-
-
 def _replay(crawl: Crawl, master: Manifest, segment: str, *, applied: bool) -> Replay:
     setup = replace(parser_setup(crawl, master.settings, segment), parse=True)
     return Replay(setup, master.settings.parse.processes or usable_cores(), applied=applied)
@@ -204,8 +197,7 @@ def _replay(crawl: Crawl, master: Manifest, segment: str, *, applied: bool) -> R
 
 def _row_groups(crawl: Crawl, chunks: Iterable[File]) -> Iterator[pa.Table]:
     for chunk in chunks:
-        with pq.ParquetFile(crawl.local(chunk)) as source:
-            yield from map(source.read_row_group, range(source.num_row_groups))
+        yield from row_groups(crawl.local(chunk))
         crawl.trim_cache()
 
 
@@ -217,28 +209,3 @@ def _reported(pages: Iterable[pa.Table], total: int, on_progress: Callable[[int,
         if time.monotonic() >= due:
             on_progress(read, total)
             due = time.monotonic() + _REPORT_SECONDS
-
-
-class _Chunks:
-    """Gathers rows into chunks of a good size in a segment's folder."""
-
-    def __init__(self, crawl: Crawl, folder: SegmentFolder) -> None:
-        self._crawl = crawl
-        self._folder = folder
-        self._writer: ChunkWriter | None = None
-        self._files: list[File] = []
-        self.rows = 0
-
-    def add(self, tables: Iterable[pa.Table]) -> None:
-        for rows in filter(len, tables):
-            self._writer = self._writer or ChunkWriter(self._crawl.scratch())
-            self._writer.add_table(rows)
-            self.rows += len(rows)
-            if self._writer.path.stat().st_size >= _CHUNK_BYTES:
-                self.close()
-
-    def close(self) -> list[File]:
-        if writer := self._writer:
-            self._files.append(self._crawl.add(writer.path, self._folder.path, writer.close(), "pages-"))
-            self._writer = None
-        return self._files

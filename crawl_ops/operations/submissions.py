@@ -11,7 +11,6 @@ from crawl_ops.seeds.reading import Seed
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database
 from crawl_ops.urls.key import host_of, origin_of
-from crawl_ops.urls.refusal import Refusal
 from crawl_ops.urls.typed import read_url, unwrap
 
 MAX_URL_LENGTH = 2048
@@ -35,7 +34,7 @@ def submit(crawl: Crawl, url: str) -> bool:
     if not settings.submissions.enabled:
         raise InputError("This crawl takes no submissions. Its operator can set submissions.enabled=true.")
     url = _read(url)
-    if limits_of(settings).rules.refusal(url) not in (None, Refusal.NOT_INCLUDED):
+    if limits_of(settings).rules.refusal(url, entry_point=True):
         raise InputError("This crawl's rules leave that address out. Try the site's home page.")
     path, limit = _path(url), settings.submissions.max_pending
     if crawl.fs.stat(path):

@@ -85,6 +85,8 @@ def _add_markdown(html: bytes, base: str, parsed: Parsed) -> None:
 
     try:
         parsed.markdown = main_content(html, base)
+    except MemoryError:
+        parsed.add_note("its Markdown needs more than parse.memory")
     except BaseException as error:
         # A panic in a Rust library arrives as a BaseException of a class that cannot be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":

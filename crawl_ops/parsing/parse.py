@@ -13,7 +13,7 @@ from crawl_ops.parsing.directives import apply_link_header, apply_refresh, apply
 from crawl_ops.parsing.documents import parse_pdf, parse_text
 from crawl_ops.parsing.html import parse_html
 from crawl_ops.parsing.links import Links, Resolver
-from crawl_ops.parsing.record import Parsed
+from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.parsing.source import ContentParser, Source
 from crawl_ops.parsing.text import language_tag
 
@@ -84,9 +84,12 @@ class Parser:
             if "link" in headers:
                 links.set_base(url)
                 apply_link_header(headers["link"], parsed, links)
+        except MemoryError:  # The process that set the limit names it.
+            raise
         except Exception as error:
             cause = _valid(" ".join(str(error).split())[:200]) or type(error).__name__
-            parsed = Parsed(content_type=source.media_type, note=f"not parsed as {source.media_type}: {cause}")
+            note = f"not parsed as {source.media_type}: {cause}"
+            parsed = Unparsed(content_type=source.media_type, note=note, plugin=getattr(error, "plugin", None))
         if "x-robots-tag" in headers:
             apply_robots_header(headers["x-robots-tag"], self._agent, parsed, links)
         if parsed.language is None:
@@ -110,7 +113,7 @@ class Parser:
         elif parser is None and source.media_type.endswith("+xml") and not source.media_type.startswith("image/"):
             parser = _parse_xml
         if parser is None:
-            return Parsed(content_type=source.media_type, note=f"not parsed: no parser for {source.media_type}")
+            return Unparsed(content_type=source.media_type, note=f"not parsed: no parser for {source.media_type}")
         parsed = parser(source)
         if note:
             parsed.add_note(note)

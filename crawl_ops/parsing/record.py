@@ -34,3 +34,19 @@ class Parsed:
 
     def add_note(self, note: str) -> None:
         self.note = f"{self.note}; {note}" if self.note else note
+
+
+@dataclass(slots=True)
+class Unparsed(Parsed):
+    """The record of a response that has no parse. Its `note` says why."""
+
+    skipped: bool = False
+    """The settings leave its parse for later."""
+    plugin: str | None = None
+    """The plugin that failed on it."""
+
+
+class PluginError(Exception):
+    def __init__(self, plugin: str, message: str) -> None:
+        super().__init__(message)
+        self.plugin = plugin

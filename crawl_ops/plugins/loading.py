@@ -9,8 +9,6 @@ from crawl_ops.settings.value_types import check_plugin_name
 
 GROUP = "jobstream.plugins"
 FAILURES = (Exception, SystemExit)
-FAILED = r"the plugin (\S+) failed"
-"""Finds the plugin's name in what `failure` wrote."""
 
 
 def load(name: str, needs: Sequence[str] = ("__call__",)) -> Any:
@@ -37,8 +35,9 @@ def declared(name: str, plugin: object, attribute: str) -> tuple[str, ...]:
     return tuple(values)
 
 
-def failure(name: str, error: BaseException) -> str:
-    return f"the plugin {name} failed: {cause_of(error)}"
+def failure(name: str, error: BaseException, *, in_parser: bool = True) -> str:
+    cause = "it needs more than parse.memory" if isinstance(error, MemoryError) and in_parser else cause_of(error)
+    return f"the plugin {name} failed: {cause}"
 
 
 def cause_of(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import msgspec
 
-from crawl_ops.parsing.record import Parsed
+from crawl_ops.parsing.record import Parsed, PluginError
 from crawl_ops.parsing.source import ContentParser, Source
 from crawl_ops.plugins.loading import FAILURES, declared, failure, load
 
@@ -23,6 +23,6 @@ def _named(name: str, plugin: ContentParser) -> ContentParser:
             # A value of the wrong type would otherwise surface when the chunk is written, and cost all of it.
             return msgspec.convert({each.name: getattr(parsed, each.name) for each in fields(Parsed)}, Parsed)
         except FAILURES as error:
-            raise ValueError(failure(name, error)) from error
+            raise PluginError(name, failure(name, error)) from error
 
     return parse

@@ -61,6 +61,7 @@ class RowPlugins:
         written = self.run(row)
         row["fields"] = written.fields
         row["note"] = "; ".join(filter(None, [row["note"], *written.failures.values()])) or None
+        row["failed_plugins"] = [*(row["failed_plugins"] or ()), *written.failures] or None
         if SCORE in written.fields:
             row[SCORE] = float(written.fields[SCORE])
 

@@ -22,12 +22,10 @@ class PluggedRules(UrlRules):
         answer = self._ask(url)
         return url if isinstance(answer, Refusal) else answer
 
-    def refusal(self, url: str) -> Refusal | None:
-        refusal = super().refusal(url)
-        # Seeds and sitemaps are let off scope.include, but not off a plugin.
-        if refusal in (None, Refusal.NOT_INCLUDED) and isinstance(answer := self._ask(url), Refusal):
-            return answer
-        return refusal
+    def refusal(self, url: str, *, entry_point: bool = False) -> Refusal | None:
+        if refusal := super().refusal(url, entry_point=entry_point):
+            return refusal
+        return answer if isinstance(answer := self._ask(url), Refusal) else None
 
     def _ask(self, url: str) -> str | Refusal:
         for name, rule in self._loaded:
@@ -39,7 +37,7 @@ class PluggedRules(UrlRules):
                     raise ValueError("not a URL")
             except FAILURES as error:
                 # Without the message, which may differ for each URL: refusals are counted by their words.
-                return Refusal.by_plugin(f"the plugin {name} failed: {type(error).__name__}")
+                return Refusal.by_plugin(f"the plugin {name} failed: {type(error).__name__}", failed=name)
             url = answer
         return url
 

@@ -10,6 +10,7 @@ from crawl_ops.storage.backup import is_backup
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database, downloaded_sql, one, translate_errors
 from crawl_ops.storage.manifest import File, Manifest, Region, manifest_path
+from crawl_ops.storage.schemas import KEYS
 
 POINTERS = "crawldb"
 
@@ -38,9 +39,11 @@ def check(crawl: Crawl) -> Findings:
     with database(crawl) as db:
         damage = list(damaged_files(crawl, db, master))
         # Pointers into or out of a damaged file say nothing new.
-        if not damage and (count := find_dangling(crawl, db, master)):
-            (url,) = one(db, "SELECT min(url) FROM dangling")
-            damage.append(Damage(POINTERS, f"{count:,} records point at a page that is not stored, such as {url}"))
+        if not damage:
+            count, url = one(db, f"SELECT count(*), min(url) FROM {find_dangling(crawl, db, master)[0]}")
+            if count:
+                cause = f"{count:,} records point at a page that is not stored, such as {url}"
+                damage.append(Damage(POINTERS, cause))
     damage += (Damage(manifest_path(number), "it is missing or unreadable") for number in lost_versions(crawl, master))
     damage += (Damage(path, cause) for path, cause in working_damage(crawl, master).items())
     files = list(master.files())
@@ -73,7 +76,7 @@ def lost_versions(crawl: Crawl, master: Manifest) -> list[int]:
 def _disorder(crawl: Crawl, db: Database, region: Region, previous: Region | None) -> str | None:
     query = f"""
         SELECT count(*), min(key), max(key), count(*) FILTER (key IS NULL OR key <= previous)
-        FROM (SELECT key, lag(key) OVER () AS previous FROM {downloaded_sql(crawl, [region.file])})"""
+        FROM (SELECT key, lag(key) OVER () AS previous FROM {downloaded_sql(crawl, [region.file], KEYS)})"""
     try:
         with translate_errors(crawl):
             rows, first, last, misplaced = one(db, query)

@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crawl_ops.crawldb.discovery import admit_targets
-from crawl_ops.crawldb.sites import sites_table
+from crawl_ops.crawldb.hosts import NEWEST_STATES
+from crawl_ops.crawldb.sites import NEW_SITES, sites_table
 from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_edit, updates_sql
 from crawl_ops.errors import DamageError
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import HOST_OF_URL, Database, downloaded_sql, parquet, run
+from crawl_ops.storage.feed import feed_sql
 from crawl_ops.storage.manifest import Manifest, Region
-from crawl_ops.storage.regions import Edit, apply_edit, overlapping, sorted_file, table_sql
+from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file, table_sql
 from crawl_ops.storage.schemas import FETCHES
 from crawl_ops.storage.segments import SegmentFolder
+from crawl_ops.storage.statuses import STORED, Outcome
 from crawl_ops.urls.scope import Site
 
 _WITHIN = "key BETWEEN $first AND $last"
-_NEWEST = "FROM edits QUALIFY row_number() OVER (PARTITION BY key ORDER BY updated_at DESC) = 1"
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,15 @@ def rebuild_region(crawl: Crawl, db: Database, draft: Manifest, table: str, lost
     # The range is rebuilt as a table of its own, so that no step can touch another region.
     part = replace(draft, tables={**draft.tables, table: ()}, feed=(), removed_hosts=())
     if history.base and (regions := overlapping(history.base, table, lost.first, lost.last)):
-        outside = (
-            f"SELECT key, true AS removed FROM {downloaded_sql(crawl, (r.file for r in regions))} WHERE NOT {_WITHIN}"
-        )
+        outside = f"SELECT key, true AS removed FROM {regions_sql(crawl, regions, table)} WHERE NOT {_WITHIN}"
         part = replace(part, tables={**part.tables, table: tuple(regions)})
-        part = apply_edit(crawl, db, part, Edit(table, [sorted_file(crawl, db, outside, span)]))
+        part = apply_query(crawl, db, part, table, outside, span)
     if table == "crawldb":
         part = _replay_records(crawl, db, draft, part, history, span)
     elif table in ("hosts", "sites"):
         files = [file for version in history.since for file in _updates(crawl, db, version, table, span)]
-        select = _NEWEST if table == "hosts" else "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key)"
-        part = apply_edit(crawl, db, part, Edit(table, files, select))
+        select = NEWEST_STATES if table == "hosts" else NEW_SITES
+        part = apply_edit(crawl, db, part, Edit(table, files, select, {"removed_hosts": []}))
         part = _drop_removed(crawl, db, part, table, draft.removed_hosts)
     regions = sorted((*draft.regions(table), *part.regions(table)), key=lambda region: region.first)
     source = f"version {history.base.version} and what was noted since" if history.base else "what was noted of it"
@@ -60,7 +60,7 @@ def restore_sites(crawl: Crawl, db: Database, draft: Manifest) -> tuple[Manifest
         WHERE site NOT IN (SELECT url FROM {table_sql(crawl, draft, "sites")})"""
     sites = [Site(url, trusted=False) for (url,) in db.execute(query).fetchall() if url]
     db.register("named_sites", sites_table(sites))
-    restored = apply_edit(crawl, db, draft, Edit("sites", [sorted_file(crawl, db, "FROM named_sites")]))
+    restored = apply_query(crawl, db, draft, "sites", "FROM named_sites")
     restored = _drop_removed(crawl, db, restored, "sites", draft.removed_hosts)
     return restored, restored.rows("sites") - draft.rows("sites")
 
@@ -103,7 +103,7 @@ def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: di
         except DamageError:
             continue
         if updates and (file := getattr(updates, table)) and not crawl.fault_of(file):
-            files.append(sorted_file(crawl, db, f"FROM {downloaded_sql(crawl, [file])} WHERE {_WITHIN}", span))
+            files.append(sorted_file(crawl, db, f"FROM {parquet([crawl.local(file)])} WHERE {_WITHIN}", span))
     return files
 
 
@@ -120,9 +120,9 @@ def _replay_records(
             then = replace(part, removed_hosts=version.removed_hosts)
             part = replace(apply_edit(crawl, db, then, updates_edit(crawl, db, then, files)), removed_hosts=())
             seen = version.version - 1
-    attempts = downloaded_sql(crawl, (segment.fetches for segment in draft.segments if segment.fetches), FETCHES)
+    attempts = downloaded_sql(crawl, (segment.fetches for segment in draft.segments), FETCHES)
     # The copy first, since "not modified" says nothing without one.
-    for outcomes in ("IN ('fetched', 'partial')", "NOT IN ('interim', 'deferred')"):
+    for outcomes in (f"IN {STORED}", f"NOT IN {Outcome.INTERIM, Outcome.DEFERRED}"):
         query = f"""
             SELECT key, url, {HOST_OF_URL} AS host, attempt.site, attempt.depth, attempt.hops,
                    CASE WHEN record.key IS NULL THEN attempt.score END AS share,
@@ -131,7 +131,7 @@ def _replay_records(
                   QUALIFY row_number() OVER (PARTITION BY key ORDER BY fetched_at DESC) = 1) attempt
             LEFT JOIN (SELECT key, last_fetch FROM {table_sql(crawl, part)}) record USING (key)
             WHERE coalesce(seconds(fetched_at) > seconds(last_fetch) + 1e-5,
-                           outcome <> 'skipped' OR record.key IS NULL)"""
+                           outcome <> '{Outcome.SKIPPED}' OR record.key IS NULL)"""
         files = [sorted_file(crawl, db, query, span)]
         part = apply_edit(crawl, db, part, updates_edit(crawl, db, part, files))
     return _follow_feed(crawl, db, draft, part, range(seen + 1, draft.version), injects, span)
@@ -154,22 +154,20 @@ def _follow_feed(
         CREATE OR REPLACE TEMP TABLE noted AS
         SELECT key, any_value(url) AS url, arg_max(removed, file_index) AS removed,
                bool_or($is_seed[file_index::INT + 1]) AS seed
-        FROM {downloaded_sql(crawl, (changes.file for changes in feed))} WHERE {_WITHIN} GROUP BY key"""
+        FROM {feed_sql(crawl, feed)} WHERE {_WITHIN} GROUP BY key"""
     run(db, query, {**span, "is_seed": is_seed})
-    gone = sorted_file(crawl, db, "SELECT key, removed FROM noted WHERE removed")
-    part = apply_edit(crawl, db, part, Edit("crawldb", [gone]))
+    part = apply_query(crawl, db, part, "crawldb", "SELECT key, removed FROM noted WHERE removed")
     db.execute(f"DELETE FROM noted WHERE removed OR key IN (SELECT key FROM {table_sql(crawl, part)})")
     edges = """
         SELECT url AS target, NULL::VARCHAR AS site, (NOT seed)::INT AS depth, 0 AS hops, false AS sitemap,
                NULL::DOUBLE AS modified FROM noted"""
-    admit_targets(crawl, db, draft, edges)
-    db.execute("CREATE OR REPLACE TEMP TABLE shares AS SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM noted")
-    none = f"SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM {parquet([], FETCHES)}"
-    return apply_edit(crawl, db, part, updates_edit(crawl, db, part, [sorted_file(crawl, db, updates_sql(none))]))
+    admitted, _ = admit_targets(crawl, db, draft, edges)
+    updates = updates_sql(admitted, "(SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM noted)")
+    return apply_edit(crawl, db, part, updates_edit(crawl, db, part, [sorted_file(crawl, db, updates)]))
 
 
 def _drop_removed(crawl: Crawl, db: Database, part: Manifest, table: str, hosts: Sequence[str]) -> Manifest:
     if not hosts:
         return part
     query = f"SELECT key, true AS removed FROM {table_sql(crawl, part, table)} WHERE host IN $hosts"
-    return apply_edit(crawl, db, part, Edit(table, [sorted_file(crawl, db, query, {"hosts": list(hosts)})]))
+    return apply_query(crawl, db, part, table, query, {"hosts": list(hosts)})

@@ -7,23 +7,23 @@ from pathlib import Path
 
 from crawl_ops.batches.batch import Batch, open_batch
 from crawl_ops.crawldb.duplicates import deduplicate
-from crawl_ops.crawldb.hosts import latest_hosts
+from crawl_ops.crawldb.hosts import NOT_REMOVED, latest_hosts
 from crawl_ops.errors import DamageError, InputError
 from crawl_ops.recovery.pointers import mend_pointers
 from crawl_ops.storage.attempts import without_attempts
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database, name_values, parquet
 from crawl_ops.storage.manifest import File, Manifest, Merge, Region
-from crawl_ops.storage.regions import Edit, apply_edit, overlapping, sorted_file
-from crawl_ops.storage.schemas import CRAWLDB, TABLES
+from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file
+from crawl_ops.storage.schemas import COPY_COLUMNS, CRAWLDB, TABLES
+from crawl_ops.storage.statuses import Status
 
 log = logging.getLogger(__name__)
 
-_OF_THE_COPY = {"page_segment", "signature", "etag", "last_modified", "incomplete", "canonical"}
-_OF_THE_COPY |= {"status", "duplicate_of"}
+_OF_THE_COPY = {*COPY_COLUMNS, "status"}
 _OF_A_SEED = ("depth", "hops", "metadata", "own_interval")
 _KEPT_BY_A_SEED = {"url", "host", "site", "score", "fetch_interval", "fixed_interval", *_OF_A_SEED}
-_UNFETCHED = {"status": "'unfetched'", "retries": "0", "kind": "'page'", "next_fetch": "to_timestamp($now)"}
+_UNFETCHED = {"status": f"'{Status.UNFETCHED}'", "retries": "0", "kind": "'page'", "next_fetch": "to_timestamp($now)"}
 
 _SUPERSEDED = "earlier.page_segment IS DISTINCT FROM merged.page_segment"
 
@@ -106,8 +106,8 @@ def _undo(crawl: Crawl, db: Database, draft: Manifest, merge: Merge, before: Man
     segments = [segment for segment in draft.segments if segment.name not in merge.segments]
     if set(after.segments) - set(draft.segments):
         # Compaction may have moved the merge's attempts, and dropped the copies that it superseded.
-        name_values(db, "undone", "name", merge.segments)
-        segments = [without_attempts(crawl, db, segment, "segment IN (FROM undone)") for segment in segments]
+        undone = name_values(db, "undone", "name", merge.segments)
+        segments = [without_attempts(crawl, db, segment, f"segment IN (FROM {undone})") for segment in segments]
         query = f"SELECT DISTINCT earlier.page_segment FROM {parquet(changed['crawldb'])} WHERE {_SUPERSEDED}"
         wanted = {name for (name,) in db.execute(query).fetchall()} if changed["crawldb"] else set()
         wanted -= {segment.name for segment in segments}
@@ -148,9 +148,7 @@ def _merged_rows(crawl: Crawl, db: Database, table: str, before: Manifest, after
     """Sorted files of the rows that the merge changed, each as the structs `earlier` and `merged`."""
 
     def rows(regions: list[Region]) -> str:
-        files = parquet((crawl.local(region.file, verify=True) for region in regions), TABLES[table])
-        columns = ", ".join(TABLES[table].names)
-        return f"(SELECT {columns} FROM (FROM {parquet([], TABLES[table])} UNION ALL BY NAME FROM {files}))"
+        return f"(SELECT {', '.join(TABLES[table].names)} FROM {regions_sql(crawl, regions, table, verify=True)})"
 
     files = []
     for region in after.regions(table):
@@ -181,6 +179,5 @@ def _step_back(crawl: Crawl, draft: Manifest, before: Manifest, after: Manifest,
 
 
 def _keep_waits(crawl: Crawl, db: Database, draft: Manifest, batch: Batch) -> Manifest:
-    name_values(db, "removed_hosts", "host", draft.removed_hosts)
-    query = f"FROM ({latest_hosts(crawl, batch.splits)}) WHERE asked AND host NOT IN (FROM removed_hosts)"
-    return apply_edit(crawl, db, draft, Edit("hosts", [sorted_file(crawl, db, query)]))
+    query = f"FROM ({latest_hosts(crawl, batch.splits)}) WHERE asked AND {NOT_REMOVED}"
+    return apply_query(crawl, db, draft, "hosts", query, {"removed_hosts": list(draft.removed_hosts)})

@@ -7,11 +7,13 @@ from functools import lru_cache
 from crawl_ops.batches.batch import batch_path, read_batch
 from crawl_ops.batches.progress import SplitProgress, progress
 from crawl_ops.batches.stop import stop_requested
+from crawl_ops.crawldb.hosts import blocked_hosts
 from crawl_ops.steps.stats import Report, Totals, summed, totals_of
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, in_place_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.schemas import HOSTS
+from crawl_ops.storage.statuses import Status
 
 RECENT_BATCHES = 10
 CHART_BATCHES = 64
@@ -108,7 +110,7 @@ def _reports_of(location: str, crawl_id: str) -> dict[int, Report]:
 
 
 def _point(totals: Totals) -> Point:
-    return Point(totals.committed_at, totals.pages, totals.statuses.get("unfetched", 0))
+    return Point(totals.committed_at, totals.pages, totals.statuses.get(Status.UNFETCHED, 0))
 
 
 def _beginning(crawl: Crawl, first: Report | None) -> list[Point]:
@@ -120,14 +122,10 @@ def _beginning(crawl: Crawl, first: Report | None) -> list[Point]:
 
 def _hosts(crawl: Crawl, master: Manifest) -> HostFigures:
     with database(crawl) as db:
-        hosts = in_place_sql(crawl, db, (region.file for region in master.regions("hosts")), HOSTS)
+        hosts = in_place_sql(crawl, db, master.regions("hosts"), HOSTS)
         slow = f"""
             SELECT host, response_time, delay FROM {hosts} WHERE response_time IS NOT NULL
             ORDER BY response_time + coalesce(delay, 0) DESC, host LIMIT {ROWS}"""
-        blocked = f"SELECT host, seconds(blocked_until) AS until, reason FROM {hosts} WHERE until > $now"
-        now = {"now": time.time()}
-        return HostFigures(
-            db.execute(slow).fetchall(),
-            db.execute(f"{blocked} ORDER BY until DESC, host LIMIT {ROWS}", now).fetchall(),
-            db.execute(f"SELECT count(*) FROM ({blocked})", now).fetchall()[0][0],
-        )
+        blocked = blocked_hosts(db, hosts)
+        longest = [(each.host, each.until.timestamp(), each.reason) for each in blocked[: -ROWS - 1 : -1]]
+        return HostFigures(db.execute(slow).fetchall(), longest, len(blocked))

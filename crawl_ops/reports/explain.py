@@ -1,24 +1,23 @@
 """All that a crawl knows of one URL, and why it was or was not fetched."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
 from crawl_ops.batches.batch import open_batch
-from crawl_ops.crawldb.due import NEVER_TRIED
-from crawl_ops.crawldb.sites import built_in_limits, load_scope
-from crawl_ops.errors import InputError
+from crawl_ops.crawldb.hosts import blocked_hosts
+from crawl_ops.crawldb.page_caps import NEVER_TRIED
+from crawl_ops.crawldb.sites import load_scope, stored_url
 from crawl_ops.fetching.robots import Rules
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, in_place_sql, one
+from crawl_ops.storage.database import Database, count_rows, database, in_place_sql, literal
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import holding
 from crawl_ops.storage.schemas import CHUNK, FETCHES, TABLES
+from crawl_ops.storage.statuses import STORED, WITHOUT_COPY, Reason, Status
 from crawl_ops.urls.key import host_key, host_of, key_of, origin_of
 from crawl_ops.urls.refusal import Refusal
-from crawl_ops.urls.scope import Site
-from crawl_ops.urls.typed import read_url, unwrap, without_secrets
+from crawl_ops.urls.scope import Scope, Site
 
 PAGES_SEARCHED = 200_000
 """For a URL that is not in the crawl, about this many pages are searched for a link to it."""
@@ -44,6 +43,9 @@ class Verdict(StrEnum):
     NOT_LINKED = "not linked"
 
 
+_VERDICTS = {Reason.OUT_OF_SCOPE: Verdict.OUT_OF_SCOPE, Reason.TOO_DEEP: Verdict.TOO_DEEP}
+
+
 @dataclass(frozen=True)
 class Explanation:
     """Each row has the columns of its view, and is None where the crawl has none. Any of its text may be hostile."""
@@ -62,15 +64,11 @@ class Explanation:
 
 
 def explain(crawl: Crawl, url: str) -> Explanation:
-    """Reads the regions that hold the URL and its host, and the segments that its record points at."""
+    """Explain a URL, from the regions that hold it and its host and the segments that its record points at."""
     master = crawl.current()
-    try:
-        url = built_in_limits(master.settings).rules.rewrite(read_url(unwrap(url)))
-    except ValueError as error:
-        raise InputError(f'"{without_secrets(url[:200])}" {error}.') from None
     with database(crawl) as db:
         db.execute("SET TimeZone = 'UTC'")
-        return _Inquiry(crawl, db, master, url).explanation()
+        return _Inquiry(crawl, db, master, stored_url(master, url)).explanation()
 
 
 class _Inquiry:
@@ -90,18 +88,18 @@ class _Inquiry:
     def _known(self, record: Row) -> tuple[Verdict, str]:
         reason = record["reason"]
         match record["status"]:
-            case "fetched":
+            case Status.FETCHED:
                 return Verdict.STORED, "Fetched and stored" + (f", but not whole: {reason}." if reason else ".")
-            case "notmodified":
+            case Status.NOTMODIFIED:
                 return Verdict.STORED, "Fetched again and unchanged, so the earlier copy stands."
-            case "duplicate":
+            case Status.DUPLICATE:
                 return Verdict.DUPLICATE, f"Fetched, and has the same content as {record['duplicate_of']}"
-            case "redir_perm" | "redir_temp":
-                kind = "for good" if record["status"] == "redir_perm" else "for now"
+            case Status.REDIR_PERM | Status.REDIR_TEMP:
+                kind = "for good" if record["status"] == Status.REDIR_PERM else "for now"
                 return Verdict.REDIRECT, f"Redirects {kind} to {record['redirect']}" + (f" ({reason})" * bool(reason))
-            case "gone" if self._is_disallowed() and record["http_status"] is None:
+            case Status.GONE if record["reason_code"] == Reason.DISALLOWED:
                 return Verdict.DISALLOWED, "Not fetched: the site's robots.txt disallows it."
-            case "gone":
+            case Status.GONE:
                 tries = f" after {record['retries']} failures in a row" if record["retries"] > 1 else ""
                 return Verdict.GONE, f"Given up{tries}: {reason}."
         return self._unfetched(record)
@@ -109,7 +107,9 @@ class _Inquiry:
     def _unfetched(self, record: Row) -> tuple[Verdict, str]:
         reason, least_score = record["reason"], self._settings.plan.min_score
         if record["next_fetch"] is None:
-            return _verdict_of(reason), f"Not fetched until the settings change: {reason}."
+            return _VERDICTS.get(
+                record["reason_code"], Verdict.FILTERED
+            ), f"Not fetched until the settings change: {reason}."
         if blocked := self._blocked():
             return Verdict.BLOCKED_HOST, f"Not fetched yet. {blocked}"
         if record["retries"]:
@@ -117,7 +117,7 @@ class _Inquiry:
             tries = f"{record['retries']} of {self._settings.recrawl.max_failures}"
             return Verdict.FAILED, f"Failed (try {tries}) and will be tried again: {reason}.{kept}"
         scope = load_scope(self._crawl, self._db, self._master, [self._host_name], [record["site"]])
-        if cap := self._reached_cap(scope.named(record["site"])):
+        if cap := self._reached_cap(scope, scope.named(record["site"])):
             return Verdict.PAGE_CAP, f"Not fetched: {cap}."
         if least_score is not None and record["score"] < least_score:
             return Verdict.FILTERED, f"Not fetched: its score is below plan.min_score, {least_score:g}."
@@ -146,7 +146,7 @@ class _Inquiry:
         if refusal is Refusal.OUT_OF_SCOPE:
             return because(Verdict.OUT_OF_SCOPE, f"it is {refusal} ({scope.limits.mode}). Inject it to crawl its site.")
         if refusal:
-            return because(_verdict_of(refusal), f"{refusal}.")
+            return because(Verdict.TOO_DEEP if refusal is Refusal.TOO_DEEP else Verdict.FILTERED, f"{refusal}.")
         if link and link["nofollow"] and self._settings.scope.obey_nofollow:
             return because(Verdict.NOFOLLOW, "the links to it are marked nofollow (see scope.obey_nofollow).")
         if self._is_disallowed():
@@ -156,7 +156,7 @@ class _Inquiry:
         pages = "no fetched page" if whole else f"none of the {PAGES_SEARCHED:,} nearest pages"
         if blocked := self._blocked():
             return because(Verdict.BLOCKED_HOST, f"{pages} links to it. {blocked}")
-        if isinstance(site, Site) and (cap := self._reached_cap(site)):
+        if isinstance(site, Site) and (cap := self._reached_cap(scope, site)):
             return because(Verdict.PAGE_CAP, f"{pages} links to it, and {cap}.")
         return because(Verdict.NOT_LINKED, f"it is in scope, but {pages} links to it. Inject it to have it fetched.")
 
@@ -176,28 +176,25 @@ class _Inquiry:
             WITH copies AS (
                 SELECT url, depth, fetched_at, coalesce(redirect = $url, false) AS redirect,
                        [link.nofollow FOR link IN links IF link.target = $url] AS marks
-                FROM {pages} WHERE outcome IN ('fetched', 'partial', 'redir_temp', 'redir_perm', 'gone')
+                FROM {pages} WHERE outcome IN {(*STORED, *WITHOUT_COPY)}
                 QUALIFY row_number() OVER (PARTITION BY url ORDER BY fetched_at DESC) = 1
             )
             SELECT url, redirect, NOT redirect AND list_bool_and(marks) AS nofollow
             FROM copies WHERE redirect OR len(marks) > 0 ORDER BY nofollow, depth, url"""
         return self._first(query, url=self._url), rows == sum(chunk.rows for chunk in chunks)
 
-    def _reached_cap(self, site: Site | None) -> str | None:
-        if site and site.max_pages:
-            column, name, cap, setting = "site", site.url, site.max_pages, "its seed's max_pages"
-        elif host_cap := self._settings.scope.max_pages_per_host:
-            column, name, cap, setting = "host", self._host_name, host_cap, "scope.max_pages_per_host"
-        else:
+    def _reached_cap(self, scope: Scope, site: Site | None) -> str | None:
+        if (cap := scope.page_cap(self._host_name, site)) is None:
             return None
-        records = self._table("crawldb", "") if column == "site" else self._of_host()
-        query = f"SELECT count(*) FROM {records} WHERE {column} = $name AND NOT {NEVER_TRIED}"
-        return f"{name} has reached {setting}, {cap:,}" if one(self._db, query, {"name": name})[0] >= cap else None
+        records = self._table("crawldb", "") if cap.column == "site" else self._of_host()
+        tried = count_rows(self._db, f"{records} WHERE {cap.column} = $name AND NOT {NEVER_TRIED}", {"name": cap.name})
+        setting = "its seed's max_pages" if cap.column == "site" else "scope.max_pages_per_host"
+        return f"{cap.name} has reached {setting}, {cap.limit:,}" if tried >= cap.limit else None
 
     def _blocked(self) -> str | None:
-        until = self._host and self._host["blocked_until"]
-        if self._host and until and until > datetime.now(UTC):
-            return f"Its host is left alone until {until:%Y-%m-%d %H:%M} UTC: {self._host['reason']}."
+        own = f"(FROM {self._table('hosts', host_key(self._host_name))} WHERE host = {literal(self._host_name)})"
+        for blocked in blocked_hosts(self._db, own):
+            return f"Its host is left alone until {blocked.until:%Y-%m-%d %H:%M} UTC: {blocked.reason}."
         return None
 
     def _is_disallowed(self) -> bool:
@@ -211,7 +208,7 @@ class _Inquiry:
         query = f"""
             SELECT fetched_at, segment, content_type, size, truncated_by, title, language, description, published,
                    canonical, noindex, note, len(links) AS links, left(text, {_TEXT_SHOWN}) AS text
-            FROM {chunks} WHERE key = $key AND outcome IN ('fetched', 'partial')"""
+            FROM {chunks} WHERE key = $key AND outcome IN {STORED}"""
         return self._first(query, key=self._key)
 
     def _attempt(self, record: Row) -> Row | None:
@@ -225,8 +222,7 @@ class _Inquiry:
         return self._table("crawldb", f"{host_key(self._host_name)}:")
 
     def _table(self, name: str, prefix: str) -> str:
-        files = (region.file for region in holding(self._master, name, [prefix]))
-        return in_place_sql(self._crawl, self._db, files, TABLES[name])
+        return in_place_sql(self._crawl, self._db, holding(self._master, name, [prefix]), TABLES[name])
 
     def _row(self, table: str, key: str) -> Row | None:
         return self._first(f"FROM {self._table(table, key)} WHERE key = $key", key=key)
@@ -234,8 +230,3 @@ class _Inquiry:
     def _first(self, query: str, **params: object) -> Row | None:
         rows = self._db.sql(f"{query} LIMIT 1", params=params).to_arrow_table().to_pylist(maps_as_pydicts="strict")
         return rows[0] if rows else None
-
-
-def _verdict_of(refusal: str) -> Verdict:
-    special: dict[str, Verdict] = {Refusal.OUT_OF_SCOPE: Verdict.OUT_OF_SCOPE, Refusal.TOO_DEEP: Verdict.TOO_DEEP}
-    return special.get(refusal, Verdict.FILTERED)

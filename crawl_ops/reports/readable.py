@@ -7,7 +7,7 @@ from typing import Any
 from crawl_ops.settings.durations import format_duration
 
 # Repeats of the URL, and what only the steps need.
-_UNSHOWN = {"url", "key", "own_interval", "page_segment", "last_segment", "updated_at", "hops", "asked"}
+_UNSHOWN = {"url", "key", "own_interval", "page_segment", "last_segment", "updated_at", "hops", "asked", "reason_code"}
 _DURATIONS = {"fetch_interval", "elapsed", "delay", "crawl_delay", "response_time"}
 
 

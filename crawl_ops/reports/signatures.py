@@ -7,6 +7,7 @@ from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, in_place_sql, run
 from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.statuses import Status
 
 MAX_PAGES = 100
 
@@ -37,12 +38,12 @@ def pages_with(crawl: Crawl, signature: bytes) -> list[SignedPage]:
         query = f"""
             CREATE TEMP TABLE signed AS
             SELECT key, url, status, page_segment
-            FROM {in_place_sql(crawl, db, (region.file for region in master.regions()), CRAWLDB)}
+            FROM {in_place_sql(crawl, db, master.regions(), CRAWLDB)}
             WHERE signature = $signature AND page_segment IS NOT NULL
-            ORDER BY status = 'duplicate', url LIMIT {MAX_PAGES}"""
+            ORDER BY status = '{Status.DUPLICATE}', url LIMIT {MAX_PAGES}"""
         run(db, query, {"signature": signature})
         rows = [row for copies in read_copies(crawl, db, master, "signed", ["links"]) for row in copies.to_pylist()]
     return [
         SignedPage(row["url"], row["status"], tuple(Outlink(to["target"], to["anchor"]) for to in row["links"] or ()))
-        for row in sorted(rows, key=lambda row: (row["status"] == "duplicate", row["url"]))
+        for row in sorted(rows, key=lambda row: (row["status"] == Status.DUPLICATE, row["url"]))
     ]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawl_ops.crawldb.linkdb import INBOUND, link_state, update_linkdb
+from crawl_ops.crawldb.linkdb import link_state, update_linkdb
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, downloaded_sql
+from crawl_ops.storage.database import Database, database
 from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
-from crawl_ops.storage.schemas import CHUNK, CRAWLDB
+from crawl_ops.storage.schemas import CHUNK, CRAWLDB, INBOUND
+from crawl_ops.storage.statuses import Status
 
 _OF_COPY = ("title", "text", "language", "content_type", "signature", "segment", "fetched_at", "fields")
 DOCUMENT = pa.schema(
@@ -24,7 +25,7 @@ DOCUMENT = pa.schema(
     ]
 )
 _BATCH_ROWS = 1024
-_LISTED = "page_segment IS NOT NULL AND status <> 'duplicate' AND coalesce(kind, 'page') = 'page'"
+_LISTED = f"page_segment IS NOT NULL AND status <> '{Status.DUPLICATE}' AND coalesce(kind, 'page') = 'page'"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class DocumentChanges:
         """The new and changed documents, in the schema `DOCUMENT`."""
         if self._is_empty():
             return
-        inbound = downloaded_sql(self.crawl, (region.file for region in self.master.regions("inbound")), INBOUND)
+        inbound = table_sql(self.crawl, self.master, "inbound")
         changed = f"version > {self.since.version} OR key IN (SELECT key FROM {self._changed()})" if self.since else ""
         with database(self.crawl) as db:
             db.execute(f"""

@@ -170,6 +170,9 @@ class HostSettings(Section):
     )
 
 
+_NO_HOST_SETTINGS = HostSettings.model_construct()
+
+
 class Settings(Section):
     agent: AgentSettings = Field(default_factory=AgentSettings.model_construct)
     scope: ScopeSettings = Field(default_factory=ScopeSettings.model_construct)
@@ -183,6 +186,13 @@ class Settings(Section):
     search: SearchSettings = Field(default_factory=SearchSettings.model_construct)
     submissions: SubmissionSettings = Field(default_factory=SubmissionSettings.model_construct)
     hosts: dict[HostName, HostSettings] = {}
+
+    def of_host(self, host: str) -> HostSettings:
+        return self.hosts.get(host, _NO_HOST_SETTINGS)
+
+    def delay_of(self, host: str) -> float:
+        """Return the delay that the operator has set for a host. Its robots.txt may ask for more."""
+        return self.fetch.delay if (own := self.of_host(host).delay) is None else own
 
     def stored(self) -> dict[str, Any]:
         """What a manifest keeps: the values that are not defaults."""

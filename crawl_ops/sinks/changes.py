@@ -15,7 +15,8 @@ from crawl_ops.storage.feed import Cursor, changes_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.queries import query
 from crawl_ops.storage.regions import table_sql
-from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.schemas import CHUNK, conform
+from crawl_ops.storage.statuses import Status
 from crawl_ops.storage.views import PAGE_COLUMNS
 
 _DERIVED = {"change": pa.string(), "removed": pa.bool_(), "text_hash": pa.string(), "duplicate": pa.bool_()}
@@ -53,7 +54,7 @@ def _changes(
     crawl: Crawl, master: Manifest, cursor: Cursor | None, schema: pa.Schema, matching: Path | None
 ) -> Iterator[pa.Table]:
     live = f"""
-        SELECT key, page_segment, status = 'duplicate' AS duplicate FROM {table_sql(crawl, master)}
+        SELECT key, page_segment, status = '{Status.DUPLICATE}' AS duplicate FROM {table_sql(crawl, master)}
         WHERE page_segment IS NOT NULL {f"AND key IN (SELECT key FROM {parquet([matching])})" if matching else ""}"""
     with database(crawl) as db:
         records = f"SELECT *, 'added' AS change, false AS removed FROM ({live})"
@@ -61,14 +62,14 @@ def _changes(
             db.execute(f"CREATE TEMP TABLE touched AS FROM {changed} LEFT JOIN ({live}) USING (key)")
             removals = "SELECT key, url, 'removed' AS change, true AS removed FROM touched WHERE page_segment IS NULL"
             for batch in db.sql(removals).to_arrow_reader(_REMOVALS_AT_ONCE):
-                yield _shaped(pa.Table.from_batches([batch]), schema)
+                yield conform(pa.Table.from_batches([batch]), schema)
             records = """
                 SELECT key, page_segment, duplicate, if(had_page, 'changed', 'added') AS change, false AS removed
                 FROM touched WHERE page_segment IS NOT NULL"""
         db.execute(f"CREATE TEMP TABLE records AS {records} ORDER BY page_segment")
         needed = {*schema.names, *(["text"] if "text_hash" in schema.names else [])} - {"key"}
         for pages in read_copies(crawl, db, master, "records", [name for name in CHUNK.names if name in needed]):
-            yield _shaped(_hashed(pages) if "text_hash" in needed else pages, schema)
+            yield conform(_hashed(pages) if "text_hash" in needed else pages, schema)
 
 
 def _matching(crawl: Crawl, master: Manifest, where: str) -> Path:
@@ -87,9 +88,3 @@ def _hashed(pages: pa.Table) -> pa.Table:
     texts = pages["text"].cast(pa.binary()).to_pylist()
     hashes = [None if text is None else hashlib.sha256(text).hexdigest() for text in texts]
     return pages.append_column("text_hash", pa.array(hashes, pa.string()))
-
-
-def _shaped(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    given = set(rows.column_names)
-    columns = [rows[field.name] if field.name in given else pa.nulls(len(rows), field.type) for field in schema]
-    return pa.table(columns, schema=schema)

@@ -19,4 +19,6 @@ def feed_plugin_sink(crawl: Crawl, name: str, *, rebuild: bool = False) -> Deliv
     except JobStreamError:
         raise
     except FAILURES as error:
-        raise JobStreamError(f"Nothing is lost, but {failure(name, error)}. Run it again to resume.") from error
+        raise JobStreamError(
+            f"Nothing is lost, but {failure(name, error, in_parser=False)}. Run it again to resume."
+        ) from error

@@ -2,19 +2,17 @@
 
 import logging
 
-from crawl_ops.errors import StorageError
 from crawl_ops.steps.merge import merge
 from crawl_ops.storage.backup import back_up
-from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.crawl import Crawl, OvertakenError
 
 log = logging.getLogger(__name__)
 
-_TRIES = 50
-
 
 def backup_rename(crawl: Crawl, batch_number: int, backup: str | None = None) -> int | None:
-    """Returns the new version, or None if the batch was closed already."""
-    for _ in range(_TRIES):
+    """Back the master up and commit the batch's merge. Return the new version, or None if the batch is closed."""
+
+    def attempt() -> int | None:
         master = crawl.current()
         if (staged := merge(crawl, batch_number)) is None:
             crawl.publish()
@@ -24,5 +22,6 @@ def backup_rename(crawl: Crawl, batch_number: int, backup: str | None = None) ->
             if crawl.commit(staged):
                 log.info("Batch %d is version %d", batch_number, staged.version)
                 return staged.version
-        log.info("The master has moved; merging batch %d again", batch_number)
-    raise StorageError(f"Other writers changed {crawl.location} {_TRIES} times during the merge. Run it again.")
+        raise OvertakenError
+
+    return crawl.redo_if_overtaken("the merge", attempt)

@@ -9,17 +9,27 @@ from crawl_ops.fetching.names import queue_names
 from crawl_ops.steps.inject import Injected
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import copy_to, database, downloaded_sql
+from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.storage.segments import SegmentFolder
+
+FETCH_LIST = pa.schema(
+    [
+        *map(CRAWLDB.field, ("url", "site", "depth", "hops", "score", "kind", "signature", "etag", "last_modified")),
+        ("has_copy", pa.bool_()),
+    ]
+)
+"""The columns of a fetch list that become a Job's fields, in their order."""
+_QUEUES = pa.schema({"host": pa.string(), "queue": pa.string()})
 
 
 def generate(crawl: Crawl, split: str) -> int:
-    """Returns the length of the list."""
+    """Write a split's fetch list, and return its length."""
     if unfinished_split(crawl, split) is None:
         return 0
     folder, fetch = SegmentFolder(crawl, split), crawl.current().settings.fetch
     if crawl.fs.stat(folder.fetch_list):
         return int(pq.read_metadata(crawl.local(folder.fetch_list)).num_rows)
-    records = downloaded_sql(crawl, [injected(crawl, folder).records])
+    records = downloaded_sql(crawl, [injected(crawl, folder).records], CRAWLDB)
     with database(crawl) as db:
         hosts = [host for (host,) in db.execute(f"SELECT DISTINCT host FROM {records}").fetchall()]
         queues = queue_names(hosts, fetch.queue_by, fetch.resolve)
@@ -42,6 +52,3 @@ def injected(crawl: Crawl, folder: SegmentFolder) -> Injected:
     if (found := crawl.read_record(folder.injected, Injected)) is None:
         raise JobStreamError(f"Split {folder.name} has no records yet. Run, or clear, its inject task first.")
     return found
-
-
-_QUEUES = pa.schema({"host": pa.string(), "queue": pa.string()})

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.crawldb.due import DUE, due_params
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, one
+from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, one, parquet
 from crawl_ops.storage.manifest import File, Manifest
-from crawl_ops.storage.regions import holding
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.regions import holding, regions_sql
+from crawl_ops.storage.schemas import CRAWLDB, KEYS
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.urls.key import host_key
 
@@ -25,7 +25,7 @@ class Injected:
 
 
 def inject(crawl: Crawl, split: str) -> int:
-    """Returns the number of records. Those that the settings now rule out are set aside when the fetch begins."""
+    """Copy a split's records from the master, and return their number. The fetch sets aside any that are ruled out."""
     if (planned := unfinished_split(crawl, split)) is None:
         return 0
     folder = SegmentFolder(crawl, split)
@@ -38,8 +38,8 @@ def inject(crawl: Crawl, split: str) -> int:
 
 
 def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder: SegmentFolder) -> File:
-    db.execute(f"CREATE TEMP TABLE wanted AS FROM {downloaded_sql(crawl, [split.keys])}")
-    db.execute(f"CREATE TEMP TABLE records AS SELECT {_COLUMNS} FROM {downloaded_sql(crawl, [], CRAWLDB)}")
+    db.execute(f"CREATE TEMP TABLE wanted AS FROM {downloaded_sql(crawl, [split.keys], KEYS)}")
+    db.execute(f"CREATE TEMP TABLE records AS SELECT {_COLUMNS} FROM {parquet([], CRAWLDB)}")
     due, params = (DUE, due_params(master, split.moment)) if split.moment else ("true", {})
     for region in master.regions():
         span = {"first": region.first, "last": region.last}
@@ -47,7 +47,7 @@ def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder:
         if low is not None:
             query = f"""
                 INSERT INTO records
-                SELECT {_COLUMNS} FROM {downloaded_sql(crawl, [region.file])}
+                SELECT {_COLUMNS} FROM {regions_sql(crawl, [region])}
                 WHERE key BETWEEN $low AND $high AND {due}
                   AND key IN (SELECT key FROM wanted WHERE key BETWEEN $low AND $high)"""
             one(db, query, {**params, "low": low, "high": high})
@@ -59,12 +59,12 @@ def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder:
 def _known(
     crawl: Crawl, db: Database, master: Manifest, split: Split, folder: SegmentFolder
 ) -> tuple[tuple[str, ...], File | None]:
-    """The hosts whose known URLs fit in memory, smallest first, and those URLs."""
+    """Return the hosts whose known URLs fit in memory, smallest first, and those URLs."""
     if not split.share.follow:
         return (), None
     name_values(db, "offered", "host", split.share.follow)
     regions = holding(master, "crawldb", sorted(f"{host_key(host)}:" for host in split.share.follow))
-    records = downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)
+    records = regions_sql(crawl, regions)
     query = f"""
         CREATE TEMP TABLE followed AS
         SELECT host

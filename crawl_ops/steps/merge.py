@@ -5,26 +5,22 @@ from dataclasses import replace
 
 from crawl_ops.batches.batch import batch_path, read_batch, read_staged
 from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.hosts import NEWEST_STATES, NOT_REMOVED
 from crawl_ops.crawldb.scores import set_plugin_scores
+from crawl_ops.crawldb.sites import NEW_SITES
 from crawl_ops.crawldb.transitions import updates_edit
 from crawl_ops.errors import JobStreamError
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.attempts import without_hosts
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, name_values
+from crawl_ops.storage.database import database
 from crawl_ops.storage.manifest import Manifest, Merge
 from crawl_ops.storage.regions import Edit, apply_edit
 from crawl_ops.storage.segments import SegmentFolder
 
-_NEWEST_HOSTS = """
-    SELECT edits.* FROM edits LEFT JOIN old USING (key)
-    WHERE coalesce(edits.updated_at > old.updated_at, true) AND edits.host NOT IN (FROM removed_hosts)
-    QUALIFY row_number() OVER (PARTITION BY key ORDER BY edits.updated_at DESC) = 1"""
-_NEW_SITES = "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key) WHERE host NOT IN (FROM removed_hosts)"
-
 
 def merge(crawl: Crawl, batch_number: int) -> Manifest | None:
-    """The staged version; None if the batch is closed."""
+    """Apply a batch's updates to the master and stage the result. Return None if the batch is closed."""
     master = crawl.current()
     if batch_number <= master.closed_batch:
         return None
@@ -46,7 +42,7 @@ def merge(crawl: Crawl, batch_number: int) -> Manifest | None:
 def apply_segments(
     crawl: Crawl, draft: Manifest, names: Sequence[str], *, batch: int | None = None, additions: bool = True
 ) -> Manifest:
-    """A draft with those of the segments applied that it lacks, each exactly once."""
+    """Return the draft with those of the segments applied that it lacks, each exactly once."""
     updates = [read_updates(crawl, name) for name in names if not draft.has_applied(name)]
     paths = {
         table: [crawl.local(file, verify=True) for each in updates if (file := getattr(each, table))]
@@ -54,15 +50,13 @@ def apply_segments(
     }
     # Where a seed's redirect adds a site, the other sites' pages may already link to it.
     widened = draft.scope_widened or bool(paths["sites"] and draft.rows("sites") > 1)
+    removed = {"removed_hosts": list(draft.removed_hosts)}
     with database(crawl) as db:
-        name_values(db, "removed_hosts", "host", draft.removed_hosts)
-        draft = apply_edit(crawl, db, draft, Edit("sites", paths["sites"], _NEW_SITES))
+        draft = apply_edit(crawl, db, draft, Edit("sites", paths["sites"], f"{NEW_SITES} WHERE {NOT_REMOVED}", removed))
         draft = apply_edit(crawl, db, draft, updates_edit(crawl, db, draft, paths["crawldb"], additions=additions))
-        draft = apply_edit(crawl, db, draft, Edit("hosts", paths["hosts"], _NEWEST_HOSTS))
-        if draft.settings.plugins.rows:
-            draft = set_plugin_scores(crawl, db, draft, [each.segment for each in updates])
-        if draft.settings.dedup.enabled:
-            draft = deduplicate(crawl, db, draft)
+        draft = apply_edit(crawl, db, draft, Edit("hosts", paths["hosts"], NEWEST_STATES, removed))
+        draft = set_plugin_scores(crawl, db, draft, [each.segment for each in updates])
+        draft = deduplicate(crawl, db, draft)
         segments = without_hosts(crawl, db, [each.segment for each in updates], draft.removed_hosts)
     merged = Merge(draft.version, batch, tuple(segment.name for segment in segments))
     return replace(draft, segments=draft.segments + segments, last_merge=merged, scope_widened=widened)

@@ -16,7 +16,6 @@ from crawl_ops.storage.database import database
 from crawl_ops.upkeep.cleanup import clean_up
 from crawl_ops.upkeep.compact import compact_if_due
 
-STOPPED = "a stop was requested"
 NOTHING_DUE = "nothing more is due"
 _CLEAN_EVERY = 25
 
@@ -25,16 +24,17 @@ _CLEAN_EVERY = 25
 class Decision:
     next: Chain | None
     reason: str
+    stopped: bool = False
 
 
 def more(crawl: Crawl, chain: Chain, run_id: str) -> Decision:
-    """The decision is recorded, so a run that is cleared makes the same one."""
+    """Decide whether the chain goes on. The decision is recorded, so a run that is cleared makes the same one."""
     if decision := crawl.read_record(run_path(run_id, "more"), Decision):
         return decision
     record = crawl.read_record(run_path(run_id), RunRecord)
     number = record.batch if record else None
     decision = crawl.write_once(run_path(run_id, "more"), _decide(crawl, chain, number))
-    if decision.reason == STOPPED:
+    if decision.stopped:
         clear_request(crawl, chain)
     if number and (decision.next is None or number % _CLEAN_EVERY == 0):
         compact_if_due(crawl)
@@ -45,7 +45,7 @@ def more(crawl: Crawl, chain: Chain, run_id: str) -> Decision:
 
 def _decide(crawl: Crawl, chain: Chain, number: int | None) -> Decision:
     if has_request(crawl, chain):
-        return Decision(None, STOPPED)
+        return Decision(None, "a stop was requested", stopped=True)
     batch, report = read_batch(crawl, number or 0), stats(crawl, number).batch
     if batch is None:
         return Decision(None, NOTHING_DUE)

@@ -39,7 +39,7 @@ def run_chain(
 
 
 def abandon(crawl: Crawl, backup: str | None = None) -> Report | None:
-    """None if no batch is open."""
+    """Merge what the open batch has saved, and close it. The rest stays due. Return None if no batch is open."""
     if (batch := open_batch(crawl)) is None:
         return None
     for split in batch.splits:

@@ -1,27 +1,26 @@
 """updatedb: reduce a sealed segment to sorted updates: outcomes, new URLs, score shares, host state."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-
-import pyarrow as pa
+from dataclasses import dataclass, field
 
 from crawl_ops.batches.split import unfinished_split
 from crawl_ops.crawldb.discovery import admit_targets, edges_sql
 from crawl_ops.crawldb.hosts import latest_hosts
+from crawl_ops.crawldb.scores import shares_sql
 from crawl_ops.crawldb.sites import limits_of, load_scope, sites_table
-from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_sql
+from crawl_ops.crawldb.transitions import updates_sql
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.frontier import named_sitemaps
 from crawl_ops.fetching.robots import Rules
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql
+from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, temp_table
 from crawl_ops.storage.manifest import File, Manifest, Segment
 from crawl_ops.storage.schemas import CHUNK, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.storage.statuses import Outcome
 from crawl_ops.urls.key import host_of
+from crawl_ops.urls.refusal import Refusal
 from crawl_ops.urls.scope import Scope, Site
 
 _REASONS_KEPT = 50
@@ -44,7 +43,7 @@ class Updates:
 
 
 def updatedb(crawl: Crawl, split: str) -> int:
-    """Returns the number of URLs that the segment has something to say of."""
+    """Write a split's updates, and return the number of URLs in them."""
     if unfinished_split(crawl, split) is None:
         return 0
     folder = SegmentFolder(crawl, split)
@@ -56,52 +55,39 @@ def updatedb(crawl: Crawl, split: str) -> int:
 
 
 def reduce_segment(crawl: Crawl, master: Manifest, segment: Segment) -> Updates:
-    folder = SegmentFolder(crawl, segment.name)
-
     def save(query: str, prefix: str) -> File | None:
         target = crawl.scratch()
         rows = copy_to(db, target, f"FROM ({query}) ORDER BY key")
-        return crawl.add(target, folder.path, rows, prefix) if rows else None
+        return crawl.add(target, SegmentFolder(crawl, segment.name).path, rows, prefix) if rows else None
 
     with database(crawl) as db:
-        db.execute(f"CREATE TEMP TABLE host_states AS {latest_hosts(crawl, [segment.name])}")
-        db.execute(f"""
-            CREATE TEMP TABLE outcomes AS
-            FROM {downloaded_sql(crawl, filter(None, [segment.fetches]), FETCHES)} WHERE outcome <> '{Outcome.INTERIM}'
-            QUALIFY row_number() OVER (PARTITION BY key ORDER BY signature IS NULL, fetched_at DESC) = 1""")
-        new_sites = _redirected_seeds(crawl, db, master)
+        hosts = temp_table(db, "host_states", latest_hosts(crawl, [segment.name]))
+        last_attempts = f"""
+            FROM {downloaded_sql(crawl, [segment.fetches], FETCHES)} WHERE outcome <> '{Outcome.INTERIM}'
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY signature IS NULL, fetched_at DESC) = 1"""
+        outcomes = temp_table(db, "outcomes", last_attempts)
+        new_sites = _redirected_seeds(crawl, db, master, outcomes)
         db.register("new_sites", sites_table(new_sites))
         chunks = downloaded_sql(crawl, segment.chunks, CHUNK)
         edges = edges_sql(chunks, obey_nofollow=master.settings.scope.obey_nofollow)
-        refused = admit_targets(crawl, db, master, f"{edges} UNION ALL BY NAME {_sitemap_edges(db, master)}", new_sites)
-        _share_scores(db, edges)
-        updates = Updates(
+        all_edges = f"{edges} UNION ALL BY NAME {_sitemap_edges(db, master, hosts)}"
+        admitted, refused = admit_targets(crawl, db, master, all_edges, new_sites)
+        shares = shares_sql(f"FROM ({edges}) WHERE score <> 0", admitted)
+        return Updates(
             segment,
-            crawldb=save(
-                updates_sql(f"SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM outcomes"), "updates-"
-            ),
-            hosts=save("FROM host_states", "updates-hosts-"),
+            crawldb=save(updates_sql(admitted, shares, outcomes), "updates-"),
+            hosts=save(f"FROM {hosts}", "updates-hosts-"),
             sites=save("FROM new_sites", "updates-sites-"),
-            refused=dict(refused),
-            plugin_failures=plugin_failures(db, chunks, refused) if master.settings.plugins.in_crawl else {},
+            outcomes=_counts(db, outcomes, "outcome"),
+            errors=_counts(db, outcomes, "error"),
+            refused={str(reason): count for reason, count in refused.items()},
+            plugin_failures=_plugin_failures(db, chunks, refused) if master.settings.plugins.in_crawl else {},
         )
-        return replace(updates, outcomes=_counts(db, "outcome"), errors=_counts(db, "error"))
 
 
-def _share_scores(db: Database, edges: str) -> None:
-    """OPIC: a page gives each link that is kept an equal share of its score. Fills the table `shares`."""
-    db.execute(f"""
-        CREATE TEMP TABLE shares AS
-        WITH kept AS (SELECT hash(source) AS source, hash(target) AS target, score FROM ({edges})
-                      WHERE score <> 0 AND hash(target) IN (SELECT hash(url) FROM admitted))
-        SELECT target AS url_hash, sum(score / links) AS share
-        FROM kept JOIN (SELECT source, count(*) AS links FROM kept GROUP BY source) USING (source)
-        GROUP BY target""")
-
-
-def _redirected_seeds(crawl: Crawl, db: Database, master: Manifest) -> list[Site]:
-    """The scope is measured from the seeds and from where they redirect."""
-    query = "SELECT redirect, site, hops FROM outcomes WHERE depth = 0 AND redirect IS NOT NULL ORDER BY key"
+def _redirected_seeds(crawl: Crawl, db: Database, master: Manifest, outcomes: str) -> list[Site]:
+    """Return the sites that seeds add by redirecting, since the scope is also measured from there."""
+    query = f"SELECT redirect, site, hops FROM {outcomes} WHERE depth = 0 AND redirect IS NOT NULL ORDER BY key"
     redirects = db.execute(query).fetchall()
     if not redirects:
         return []
@@ -114,32 +100,24 @@ def _redirected_seeds(crawl: Crawl, db: Database, master: Manifest) -> list[Site
     return added
 
 
-def _sitemap_edges(db: Database, master: Manifest) -> str:
+def _sitemap_edges(db: Database, master: Manifest, hosts: str) -> str:
     settings, urls = master.settings, []
     scope = Scope(limits_of(settings), ())
-    query = (
-        "SELECT r.origin, r.rules FROM (SELECT unnest(robots) AS r FROM host_states) WHERE r.rules ILIKE '%sitemap%'"
-    )
+    query = f"SELECT r.origin, r.rules FROM (SELECT unnest(robots) AS r FROM {hosts}) WHERE r.rules ILIKE '%sitemap%'"
     for origin, text in db.execute(query).fetchall() if settings.sitemaps.from_robots else ():
         urls += named_sitemaps(Rules(text, settings.agent.name), origin, scope)
-    db.register("named_sitemaps", pa.table({"target": pa.array(urls, pa.string())}))
-    return "SELECT target, 1 AS depth, 0 AS hops, true AS sitemap FROM named_sitemaps"
+    return f"SELECT target, 1 AS depth, 0 AS hops, true AS sitemap FROM {name_values(db, 'sitemaps', 'target', urls)}"
 
 
-def _counts(db: Database, column: str) -> dict[str, int]:
-    query = f"SELECT {column}, count(*) FROM outcomes WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
+def _counts(db: Database, rows: str, column: str) -> dict[str, int]:
+    query = f"SELECT {column}, count(*) FROM {rows} WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
     return dict(db.execute(query).fetchall()[:_REASONS_KEPT])
 
 
-def plugin_failures(db: Database, chunks: str, refused: Mapping[str, int]) -> dict[str, int]:
-    """By plugin: the pages whose note, and the links whose refusal, names it."""
-    from crawl_ops.plugins.loading import FAILED
-
-    query = f"""
-        SELECT name, count(*) FROM (SELECT unnest(regexp_extract_all(note, $failed, 1)) AS name FROM {chunks})
-        GROUP BY name"""
-    counts = Counter[str](dict(db.execute(query, {"failed": FAILED}).fetchall()))
+def _plugin_failures(db: Database, chunks: str, refused: Mapping[Refusal, int]) -> dict[str, int]:
+    """Count, for each plugin, the pages and the links on which it raised an exception."""
+    counts = Counter(_counts(db, f"(SELECT unnest(failed_plugins) AS name FROM {chunks})", "name"))
     for reason, count in refused.items():
-        if named := re.match(FAILED, reason):
-            counts[named[1]] += count
+        if reason.failed_plugin:
+            counts[reason.failed_plugin] += count
     return dict(counts)

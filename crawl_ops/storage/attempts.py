@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import HOST_OF_URL, Database, copy_to, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.database import HOST_OF_URL, Database, copy_to, count_rows, downloaded_sql, name_values, parquet
 from crawl_ops.storage.manifest import File, Segment
+from crawl_ops.storage.schemas import FETCHES
 from crawl_ops.storage.segments import SegmentFolder
 
 
@@ -19,7 +20,7 @@ def without_attempts(crawl: Crawl, db: Database, segment: Segment, condition: st
     """The segment less the attempts that meet a condition."""
     if segment.fetches is None:
         return segment
-    if not one(db, f"SELECT count(*) FROM {downloaded_sql(crawl, [segment.fetches])} WHERE {condition}")[0]:
+    if not count_rows(db, f"{downloaded_sql(crawl, [segment.fetches], FETCHES)} WHERE {condition}"):
         crawl.trim_cache()
         return segment
     kept = f"FROM {parquet([crawl.local(segment.fetches, verify=True)])} WHERE ({condition}) IS NOT TRUE"
@@ -30,5 +31,5 @@ def without_hosts(crawl: Crawl, db: Database, segments: Sequence[Segment], hosts
     """Segments less their attempts on some hosts. The copies, which nothing points at now, go with compaction."""
     if not hosts:
         return tuple(segments)
-    name_values(db, "leaving", "host", hosts)
-    return tuple(without_attempts(crawl, db, segment, f"{HOST_OF_URL} IN (FROM leaving)") for segment in segments)
+    leaving = name_values(db, "leaving", "host", hosts)
+    return tuple(without_attempts(crawl, db, segment, f"{HOST_OF_URL} IN (FROM {leaving})") for segment in segments)

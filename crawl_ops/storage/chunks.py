@@ -1,6 +1,6 @@
 """Writing a chunk: one Parquet file of attempts, with the content and links of those that stored a page."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.statuses import STORED
 
 _GROUP_BYTES, _GROUP_ROWS = 16 * 2**20, 4096
 _REPEATING = ["segment", "outcome", "error", "site", "kind", "address", "content_type", "charset", "language"]
@@ -58,3 +59,16 @@ class ChunkWriter:
             group, self._tables = pa.concat_tables(self._tables), []
             self._writer.write_table(group)
             self.rows += len(group)
+
+
+def is_copy(rows: pa.Table) -> pa.ChunkedArray:
+    """Tell for each row of a chunk whether it holds a page."""
+    import pyarrow.compute as pc  # A parser process does not need it.
+
+    return pc.is_in(rows["outcome"], pa.array(STORED, pa.string()))
+
+
+def row_groups(chunk: Path) -> Iterator[pa.Table]:
+    """Read a chunk a row group at a time, since its pages may not fit in memory."""
+    with pq.ParquetFile(chunk) as source:
+        yield from map(source.read_row_group, range(source.num_row_groups))

@@ -6,9 +6,10 @@ import re
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from crawl_ops.errors import DamageError, InputError, MissingFileError, StorageError
 from crawl_ops.storage.filesystems.locations import open_filesystem
@@ -18,11 +19,16 @@ from crawl_ops.storage.store import OWN_SCRATCH, Store
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 CURRENT = "current.json"
 VIEWS = "views.sql"
 _COMMIT_TRIES = 50
 # What an interrupted creation, or a file manager, leaves in a folder that is otherwise empty.
 _HARMLESS = re.compile(rf"(.*/)?\.tmp-.*|{OWN_SCRATCH}.*|\.DS_Store|\.gitkeep|\.keep")
+
+
+class OvertakenError(Exception):
+    """Another writer has changed what a piece of work was based on."""
 
 
 class Crawl(Store):
@@ -101,16 +107,25 @@ class Crawl(Store):
         return True
 
     def change(self, cause: str, edit: Callable[[Manifest], Manifest | None]) -> Manifest | None:
-        """Commit `edit(draft)`, redone on the new master if another writer wins. None if it changes nothing."""
-        for _ in range(_COMMIT_TRIES):
+        """Commit `edit(draft)`, redone on the new master if another writer wins. Return None if it changes nothing."""
+
+        def attempt() -> Manifest | None:
             draft = self.current().draft(cause)
-            edited = edit(draft)
-            if edited is None or edited == draft:
+            if (edited := edit(draft)) is None or edited == draft:
                 return None
-            if self.commit(edited):
-                return edited
+            if not self.commit(edited):
+                raise OvertakenError
+            return edited
+
+        return self.redo_if_overtaken(cause, attempt)
+
+    def redo_if_overtaken(self, cause: str, attempt: Callable[[], T], tries: int = _COMMIT_TRIES) -> T:
+        """Call `attempt` until it raises no OvertakenError."""
+        for _ in range(tries):
+            with suppress(OvertakenError):
+                return attempt()
             log.info("The master changed during %s; doing it again on the new version", cause)
-        raise StorageError(f"Other writers changed {self.location} {_COMMIT_TRIES} times during {cause}. Try again.")
+        raise StorageError(f"Other writers changed {self.location} {tries} times during {cause}. Try again.")
 
     def publish(self) -> None:
         """Bring the file lists and views that other programs read up to the master. Safe to repeat."""

@@ -11,10 +11,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from crawl_ops.errors import DamageError, MissingFileError, StorageError
+from crawl_ops.errors import DamageError, StorageError
 from crawl_ops.processes import usable_cores
+from crawl_ops.storage.failures import cause_of_failure, storage_error
 from crawl_ops.storage.filesystems.protocol import FileSystem
-from crawl_ops.storage.manifest import File
+from crawl_ops.storage.manifest import File, Region
+from crawl_ops.storage.old_words import with_codes
 from crawl_ops.storage.schemas import sql_type
 from crawl_ops.storage.store import Store
 
@@ -69,10 +71,7 @@ def translate_errors(store: Store) -> Iterator[None]:
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         if outage := storage_error(error):
             raise outage from error
-        as_json = re.search(r'"exception_message":"(.*?)(?<!\\)"', str(error))  # As an error in a commit comes.
-        cause = as_json[1].replace('\\"', '"') if as_json else str(error).partition("\n")[0]
-        if any(sign in cause for sign in ("No space left", "quota exceeded", "File too large", "offload data")):
-            raise StorageError(f"The disk is full: {cause}. Free some space and run it again.") from error
+        cause = cause_of_failure(error)
         if isinstance(error, duckdb.OutOfMemoryException):
             raise StorageError(f"{cause}. Try a smaller plan.split_size.") from error
         raise DamageError(f"Cannot use {store.location}: {cause}. Run `jobstream check`.") from error
@@ -91,19 +90,30 @@ def unglobbed(path: object) -> str:
     return re.sub(r"[*?[]", r"[\g<0>]", str(path))
 
 
-def parquet(paths: Iterable[object], schema: pa.Schema | None = None) -> str:
-    """SQL for the rows of some Parquet files. With a schema there may be none."""
-    names = [literal(unglobbed(path)) for path in paths]
-    if not names and schema is not None:
-        columns = ", ".join(f"NULL::{sql_type(field.type)} AS {identifier(field.name)}" for field in schema)
-        return f"(SELECT {columns} LIMIT 0)"
+def parquet(paths: Iterable[object], schema: pa.Schema | None = None, columns: str = "*") -> str:
+    """Return SQL for the rows of some Parquet files. With a schema they may lack columns, or there may be no files."""
+    names = ", ".join(literal(unglobbed(path)) for path in paths)
     # DuckDB would take a folder named key=value for a column.
-    return f"read_parquet([{', '.join(names)}], union_by_name = true, hive_partitioning = false)"
+    rows = f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
+    return rows if schema is None else padded(names and f"SELECT {columns} FROM {rows}", schema)
 
 
-def downloaded_sql(store: Store, files: Iterable[File | str], schema: pa.Schema | None = None) -> str:
-    """SQL for the rows of some of the crawl's files, read from local copies."""
-    return parquet(map(store.local, files), schema)
+def padded(query: str, schema: pa.Schema) -> str:
+    """Return SQL for the rows of a query, if any, with a null for each of the schema's columns that it lacks."""
+    nulls = ", ".join(f"NULL::{sql_type(field.type)} AS {identifier(field.name)}" for field in schema)
+    empty = f"(SELECT {nulls} LIMIT 0)"
+    return with_codes(f"({empty} UNION ALL BY NAME {query})", schema.names) if query else empty
+
+
+def downloaded_sql(store: Store, files: Iterable[File | str | None], schema: pa.Schema) -> str:
+    """Return SQL for the rows of some of the crawl's files, read from local copies."""
+    return parquet(map(store.local, filter(None, files)), schema)
+
+
+def in_place_sql(store: Store, db: Database, files: Iterable[File | Region], schema: pa.Schema) -> str:
+    """Return SQL for the rows of some files. It downloads none, so a query pays only for what it reads."""
+    plain = (each.file if isinstance(each, Region) else each for each in files)
+    return parquet(duckdb_paths(db, store.fs, [(file.path, file.size) for file in plain]), schema)
 
 
 def copy_to(db: Database, target: Path, query: str, params: Params | None = None) -> int:
@@ -127,9 +137,21 @@ def arrow(db: Database, query: str, params: Params | None = None) -> pa.Table:
     return db.sql(query, params=_used(query, params)).to_arrow_table()
 
 
-def name_values(db: Database, name: str, column: str, values: Iterable[str]) -> None:
-    """Make some strings a one-column table."""
+def temp_table(db: Database, name: str, query: str, params: Params | None = None) -> str:
+    """Keep a query's rows in a temporary table, in place of any of that name, and return the name."""
+    run(db, f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", params)
+    return name
+
+
+def count_rows(db: Database, rows: str, params: Params | None = None) -> int:
+    """Count the rows of a relation, which may be followed by a WHERE clause."""
+    return int(one(db, f"SELECT count(*) FROM {rows}", params)[0])
+
+
+def name_values(db: Database, name: str, column: str, values: Iterable[str]) -> str:
+    """Make some strings a one-column table, and return its name."""
     db.register(name, pa.table({column: pa.array(list(values), pa.string())}))
+    return name
 
 
 def _used(query: str, params: Params | None) -> dict[str, Any]:
@@ -138,11 +160,6 @@ def _used(query: str, params: Params | None) -> dict[str, Any]:
 
 
 HOST_OF_URL = r"regexp_extract(url, '^[a-z]+://(\[.*?\]|[^:/]*)', 1)"
-
-
-def in_place_sql(store: Store, db: Database, files: Iterable[File], schema: pa.Schema) -> str:
-    """Return SQL for the rows of some files. It downloads none, so a query pays only for what it reads."""
-    return parquet(duckdb_paths(db, store.fs, [(file.path, file.size) for file in files]), schema)
 
 
 def duckdb_paths(connection: Database, fs: FileSystem, files: Sequence[tuple[str, int]]) -> list[str]:
@@ -158,10 +175,3 @@ def duckdb_paths(connection: Database, fs: FileSystem, files: Sequence[tuple[str
     from crawl_ops.storage.filesystems.duckdb_files import serve_files
 
     return serve_files(connection, fs, files)
-
-
-def storage_error(error: Exception) -> StorageError | None:
-    """The storage error behind a failed query, if any. DuckDB keeps only the text of its traceback."""
-    kinds = {kind.__name__: kind for kind in (StorageError, MissingFileError, DamageError)}
-    found = re.findall(rf"^(?:[\w.]+\.)?({'|'.join(kinds)}): (.*)$", str(error), re.MULTILINE)
-    return kinds[found[-1][0]](found[-1][1]) if found else None

@@ -2,13 +2,17 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import pyarrow as pa
+
 from crawl_ops.errors import InputError, MissingFileError
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import downloaded_sql
-from crawl_ops.storage.manifest import Manifest, manifest_path
+from crawl_ops.storage.database import parquet
+from crawl_ops.storage.manifest import FeedEntry, Manifest, manifest_path
+from crawl_ops.storage.schemas import FEED
 
 _COMMIT_CHARS = 12
 _CURSOR = re.compile(r"([0-9a-f]{1,64})-([0-9]{1,18})(?:-([0-9a-f]{1,64}))?")
@@ -66,12 +70,16 @@ def changes_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_onl
     """As `changed_keys_sql`, with `had_page`: whether the key had a live page at the cursor."""
     if cursor is None or why_start_over(crawl, master, cursor):
         return None
-    files = [changes.file for changes in master.feed if changes.version > cursor.version]
-    if not files:
-        return "(SELECT '' AS key, '' AS url, false AS had_page LIMIT 0)"
+    rows = feed_sql(crawl, [entry for entry in master.feed if entry.version > cursor.version])
     return f"""(
         SELECT key, arg_max(url, file_index) AS url, arg_min(old_page_segment IS NOT NULL, file_index) AS had_page
-        FROM {downloaded_sql(crawl, files)} {"WHERE page_changed" if pages_only else ""} GROUP BY key)"""
+        FROM {rows} {"WHERE page_changed" if pages_only else ""} GROUP BY key)"""
+
+
+def feed_sql(crawl: Crawl, entries: Sequence[FeedEntry]) -> str:
+    """Return SQL for the rows of some entries, each with its entry's place among them as `file_index`."""
+    schema = FEED.append(pa.field("file_index", pa.int64()))
+    return parquet((crawl.local(entry.file) for entry in entries), schema, "*, file_index::BIGINT AS file_index")
 
 
 def _commit_id(crawl: Crawl, master: Manifest, version: int) -> str:

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crawl_ops.storage.database import Database, arrow, database, duckdb_paths, parquet
+from crawl_ops.storage.database import Database, arrow, database, in_place_sql
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
-from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.regions import apply_query
+from crawl_ops.storage.schemas import LATER_FIELDS
 from crawl_ops.storage.store import Store
 
 TABLE = "later_fields"
-SCHEMA = pa.schema([CHUNK.field(name) for name in ("key", "fetched_at", "fields")])
 
 
 def with_later_fields(
@@ -27,10 +26,9 @@ def with_later_fields(
         return
     added = [] if "fetched_at" in columns else ["fetched_at"]
     with database(store) as db:
-        files = [(region.file.path, region.file.size) for region in master.regions(TABLE)]
         for pages in read([*columns, *added]):
             db.register("pages", pages.select(["key", "fetched_at"]))
-            rows = parquet(duckdb_paths(db, store.fs, files))
+            rows = in_place_sql(store, db, master.regions(TABLE), LATER_FIELDS)
             later = arrow(db, f"SELECT key, fields FROM {rows} SEMI JOIN pages USING (key, fetched_at)")
             if len(later):
                 places = pc.index_in(pages["key"], later["key"].combine_chunks())
@@ -44,5 +42,4 @@ def drop_later_fields(store: Store, db: Database, draft: Manifest, keys: str) ->
     """`keys` is SQL for rows with a `key`."""
     if not draft.regions(TABLE):
         return draft
-    edit = Edit(TABLE, [sorted_file(store, db, f"SELECT DISTINCT key, true AS removed FROM {keys}")])
-    return apply_edit(store, db, draft, edit)
+    return apply_query(store, db, draft, TABLE, f"SELECT DISTINCT key, true AS removed FROM {keys}")

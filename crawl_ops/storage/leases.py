@@ -10,16 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-import psutil
-
 from crawl_ops.errors import DamageError, JobStreamError
+from crawl_ops.processes import birth_of, is_alive
 from crawl_ops.storage.store import Store
 
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 60.0
 _POLL_SECONDS = 0.25
-_HIDDEN = "hidden"
 
 
 class LeaseLostError(JobStreamError):
@@ -46,7 +44,7 @@ class Lease:
         self._store = store
         self._folder = f"leases/{name}"
         self._number = 0
-        self._holder = Holder(uuid.uuid4().hex, f"{_machine()}/{_birth(os.getpid())}", os.getpid(), 0)
+        self._holder = Holder(uuid.uuid4().hex, f"{_machine()}/{birth_of(os.getpid())}", os.getpid(), 0)
         self.inherited = False
         """The last holder died, so what it did last is unknown."""
 
@@ -142,7 +140,7 @@ def _is_live(holder: Holder) -> bool:
     machine, _, birth = holder.machine.rpartition("/")
     if machine != _machine():
         return True
-    return _birth(holder.pid) in (birth, _HIDDEN) and (holder.pid != os.getpid() or holder.token in _held)
+    return is_alive(holder.pid, birth) and (holder.pid != os.getpid() or holder.token in _held)
 
 
 def _machine() -> str:
@@ -152,16 +150,3 @@ def _machine() -> str:
         return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
     except OSError:
         return socket.gethostname()
-
-
-def _birth(pid: int) -> str | None:
-    """Tells a process from a later one with its id. None if it is dead."""
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        return f"{process.create_time() - psutil.boot_time():.1f}"
-    except psutil.NoSuchProcess:
-        return None
-    except psutil.AccessDenied:
-        return _HIDDEN

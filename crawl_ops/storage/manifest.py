@@ -55,10 +55,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class FeedEntry:
-    """The keys that one version changed or removed. A version may have several, and name a key in each.
-
-    Columns: key, url, removed, page_changed, old_page_segment, and signatures (before and after a page's change).
-    """
+    """A file of the keys that one version changed or removed. A version may have several, and name a key in each."""
 
     version: int
     file: File

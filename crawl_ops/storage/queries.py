@@ -8,15 +8,8 @@ import pyarrow as pa
 
 from crawl_ops.errors import InputError
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import (
-    Database,
-    connect,
-    duckdb_paths,
-    literal,
-    storage_error,
-    translate_errors,
-    unglobbed,
-)
+from crawl_ops.storage.database import Database, connect, duckdb_paths, literal, translate_errors, unglobbed
+from crawl_ops.storage.failures import storage_error
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.views import VIEW_NAMES, table_files, view_sql
 

@@ -1,19 +1,20 @@
 """Sorted tables cut into regions, and the one way in which they change."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from crawl_ops.storage.database import Database, Params, copy_to, downloaded_sql, identifier, one, parquet, run
+from crawl_ops.storage.database import Database, Params, copy_to, count_rows, identifier, one, parquet, run, temp_table
 from crawl_ops.storage.manifest import FeedEntry, File, Manifest, Region
 from crawl_ops.storage.schedule import DUE_FROM
-from crawl_ops.storage.schemas import TABLES, sql_type
+from crawl_ops.storage.schemas import SCHEMAS, sql_type
+from crawl_ops.storage.statuses import Status
 from crawl_ops.storage.store import Store
 
 REGION_ROWS = 1_000_000
-_MARKS_A_REGION = 100
+_SAMPLES_A_REGION = 100
 LAST_KEY = "\U0010ffff"
 _IN_RANGE = "key >= $low AND key < $high"
 _BEFORE = ", old.page_segment AS old_page_segment, old.status AS old_status, old.signature AS old_signature"
@@ -26,6 +27,7 @@ class Edit:
     `files` are local Parquet files, each sorted by its `key` column. `select` sees a range of their rows as
     `edits`, and the table's rows with those keys as `old`. It returns at most one row for a key, with the
     columns to set and, to delete the row, a true `removed`. Columns that it leaves out keep their values.
+    Whatever else it needs comes in `params` or from files, never from a temporary table.
     """
 
     table: str
@@ -42,8 +44,13 @@ def sorted_file(store: Store, db: Database, query: str, params: Params | None = 
 
 
 def table_sql(store: Store, master: Manifest, table: str = "crawldb") -> str:
-    """SQL for a whole table."""
-    return downloaded_sql(store, (region.file for region in master.regions(table)), TABLES.get(table))
+    """Return SQL for a whole table."""
+    return regions_sql(store, master.regions(table), table)
+
+
+def regions_sql(store: Store, regions: Iterable[Region], table: str = "crawldb", *, verify: bool = False) -> str:
+    """Return SQL for the rows of some of a table's regions, read from local copies."""
+    return parquet((store.local(region.file, verify=verify) for region in regions), SCHEMAS[table])
 
 
 def overlapping(master: Manifest, table: str, low: str, high: str) -> list[Region]:
@@ -64,89 +71,95 @@ def apply_edit(store: Store, db: Database, draft: Manifest, edit: Edit) -> Manif
         return draft
     old_regions: Sequence[Region | None] = draft.regions(edit.table) or [None]
     bounds = ["", *(region.first for region in old_regions[1:] if region), LAST_KEY]
-    marks = _marks(db, edit.files)
+    samples = _sample_keys(db, edit.files)
     regions: list[Region] = []
     feed = list(draft.feed)
     for region, (low, high) in zip(old_regions, pairwise(bounds), strict=True):
-        ranges = list(pairwise([low, *_cuts(marks, low, high), high]))
-        for start, end in ranges:
-            span = {**(edit.params or {}), "low": start, "high": end}
-            old, changed = _select_changes(store, db, edit, region, span, always=len(ranges) > 1)
-            if changed or len(ranges) > 1:
-                regions += _rewrite(store, db, edit.table, old, span)
-            elif region:
-                regions.append(region)
-            if changed and edit.table == "crawldb":
-                feed.append(FeedEntry(draft.version, _write_changes(store, db)))
+        new_regions, changes = edit_region(store, db, edit, region, [low, *_cuts(samples, low, high), high])
+        regions += new_regions
+        feed += (FeedEntry(draft.version, file) for file in changes)
         store.trim_cache()
     if tuple(regions) == draft.regions(edit.table):
         return draft
     return replace(draft, tables={**draft.tables, edit.table: tuple(regions)}, feed=tuple(feed))
 
 
-def _marks(db: Database, files: Sequence[Path]) -> list[str]:
+def apply_query(
+    store: Store, db: Database, draft: Manifest, table: str, query: str, params: Params | None = None
+) -> Manifest:
+    """Apply the edit that sets the columns of a query's rows."""
+    return apply_edit(store, db, draft, Edit(table, [sorted_file(store, db, query, params)]))
+
+
+def edit_region(
+    store: Store, db: Database, edit: Edit, region: Region | None, bounds: Sequence[str]
+) -> tuple[list[Region], list[File]]:
+    """Apply an edit to one region, between each pair of `bounds` in turn. Return its successors and feed files.
+
+    It needs nothing but its arguments, so another process can run it.
+    """
+    regions: list[Region] = []
+    feed: list[File] = []
+    is_cut = len(bounds) > 2
+    for low, high in pairwise(bounds):
+        span = {**(edit.params or {}), "low": low, "high": high}
+        changed, old = None, ""
+        if count_rows(db, temp_table(db, "edits", f"FROM {parquet(edit.files)} WHERE {_IN_RANGE}", span)) or is_cut:
+            # Verified, or a rewrite would give damaged rows a good checksum.
+            old = regions_sql(store, [region] if region else [], edit.table, verify=True)
+            changed = _changed_rows(db, edit, old, span)
+        if changed and (count_rows(db, changed) or is_cut):
+            regions += _rewrite(store, db, edit.table, old, changed, span)
+            if edit.table == "crawldb" and count_rows(db, changed):
+                feed.append(_write_changes(store, db, changed))
+        elif region:
+            regions.append(region)
+    return regions, feed
+
+
+def _sample_keys(db: Database, files: Sequence[Path]) -> list[str]:
     """One key for each hundredth of a region's size, if the edits are more than a region holds."""
-    if one(db, f"SELECT count(*) FROM {parquet(files)}")[0] <= REGION_ROWS:
+    if count_rows(db, parquet(files)) <= REGION_ROWS:
         return []
-    sample = f"WHERE file_row_number % {max(1, REGION_ROWS // _MARKS_A_REGION)} = 0"
+    sample = f"WHERE file_row_number % {max(1, REGION_ROWS // _SAMPLES_A_REGION)} = 0"
     return sorted(
         key for file in files for (key,) in db.execute(f"SELECT key FROM {parquet([file])} {sample}").fetchall()
     )
 
 
-def _cuts(marks: Sequence[str], low: str, high: str) -> list[str]:
+def _cuts(samples: Sequence[str], low: str, high: str) -> list[str]:
     """Where a region has more edits than it could hold, keys that cut them into half regions, to bound memory."""
-    inside = marks[bisect_right(marks, low) : bisect_left(marks, high)]
-    step = _MARKS_A_REGION // 2
-    return sorted(set(inside[step::step])) if len(inside) >= _MARKS_A_REGION else []
+    inside = samples[bisect_right(samples, low) : bisect_left(samples, high)]
+    step = _SAMPLES_A_REGION // 2
+    return sorted(set(inside[step::step])) if len(inside) >= _SAMPLES_A_REGION else []
 
 
-def _select_changes(
-    store: Store, db: Database, edit: Edit, region: Region | None, span: Params, *, always: bool
-) -> tuple[str, int]:
-    """Fill the table `changed` with whole new rows. Returns SQL for the region's rows, and how many change."""
-    run(db, f"CREATE OR REPLACE TEMP TABLE edits AS FROM {parquet(edit.files)} WHERE {_IN_RANGE}", span)
-    if not always and not one(db, "SELECT count(*) FROM edits")[0]:
-        return "", 0
-    schema = TABLES.get(edit.table)
-    # Verified, or a rewrite would give damaged rows a good checksum.
-    rows = parquet([store.local(region.file, verify=True)] if region else [], schema)
-    if region and schema:  # Columns that were added since the region was written read as null.
-        rows = f"(FROM {parquet([], schema)} UNION ALL BY NAME FROM {rows})"
-    elif not region and not schema:
-        rows = f"(FROM {parquet(edit.files)} LIMIT 0)"
-    run(db, f"CREATE OR REPLACE TEMP TABLE old AS FROM {rows} SEMI JOIN edits USING (key) WHERE {_IN_RANGE}", span)
+def _changed_rows(db: Database, edit: Edit, rows: str, span: Params) -> str:
+    """Run the edit's `select` on a region's rows, and return a table of the whole new rows."""
+    temp_table(db, "old", f"FROM {rows} SEMI JOIN edits USING (key) WHERE {_IN_RANGE}", span)
     given = {column[0] for column in run(db, f"FROM ({edit.select}) LIMIT 0", span).description}
-    types = {field.name: f"::{sql_type(field.type)}" for field in schema or ()}
+    types = {field.name: f"::{sql_type(field.type)}" for field in SCHEMAS[edit.table]}
     columns = ", ".join(
         f"{'new' if name in given else 'old'}.{identifier(name)}{types.get(name, '')} AS {identifier(name)}"
         for name, *_ in db.execute("FROM old LIMIT 0").description
-        if name != "removed"
     )
     removed = "coalesce(new.removed, false)" if "removed" in given else "false"
-    before = _BEFORE if edit.table == "crawldb" else ""
     query = f"""
-        CREATE OR REPLACE TEMP TABLE changed AS
-        SELECT {columns}, {removed} AS removed, old.key IS NULL AS added {before}
+        SELECT {columns}, {removed} AS removed, old.key IS NULL AS added {_BEFORE if edit.table == "crawldb" else ""}
         FROM ({edit.select}) new LEFT JOIN old ON old.key = new.key
         WHERE NOT ({removed} AND old.key IS NULL)"""
-    return rows, one(db, query, span)[0]
+    return temp_table(db, "changed", query, span)
 
 
-def _rewrite(store: Store, db: Database, table: str, old: str, span: Params) -> Iterator[Region]:
+def _rewrite(store: Store, db: Database, table: str, old: str, changed: str, span: Params) -> Iterator[Region]:
     """Write a range with its changes, as several regions if it has grown too large for one."""
-    columns = ", ".join(
-        identifier(name) for name, *_ in db.execute("FROM old LIMIT 0").description if name != "removed"
-    )
+    columns = ", ".join(identifier(name) for name, *_ in db.execute(f"FROM {old} LIMIT 0").description)
     rows = f"""
-        SELECT {columns} FROM {old} ANTI JOIN changed USING (key) WHERE {_IN_RANGE}
-        UNION ALL SELECT {columns} FROM changed WHERE NOT removed AND {_IN_RANGE}"""
-    growth = "SELECT count(*) FILTER (added) - count(*) FILTER (removed) FROM changed"
-    (count,) = one(db, f"SELECT count(*) + ({growth}) FROM {old} WHERE {_IN_RANGE}", span)
-    if not count:
-        return
-    parts = -(-count // REGION_ROWS)
-    cuts = []
+        SELECT {columns} FROM {old} ANTI JOIN {changed} USING (key) WHERE {_IN_RANGE}
+        UNION ALL SELECT {columns} FROM {changed} WHERE NOT removed AND {_IN_RANGE}"""
+    growth = f"SELECT count(*) FILTER (added) - count(*) FILTER (removed) FROM {changed}"
+    (total,) = one(db, f"SELECT count(*) + ({growth}) FROM {old} WHERE {_IN_RANGE}", span)
+    parts, cuts = -(-total // REGION_ROWS), []
     if parts > 1:
         fractions = [part / parts for part in range(1, parts)]
         (cuts,) = one(db, f"SELECT quantile_disc(key, {fractions}) FROM ({rows})", span)
@@ -176,16 +189,17 @@ def describe_region(store: Store, db: Database, table: str, source: Path, rows: 
     )
 
 
-def _write_changes(store: Store, db: Database) -> File:
-    query = """
+def _write_changes(store: Store, db: Database, changed: str) -> File:
+    # A failure alone leaves a page's duplicates as they are. They are looked at when it answers again.
+    query = f"""
         SELECT key, url, removed, old_page_segment,
                CASE WHEN removed THEN old_page_segment IS NOT NULL
-                    ELSE page_segment IS DISTINCT FROM old_page_segment
-                         OR page_segment IS NOT NULL AND (status = 'duplicate') <> (old_status = 'duplicate')
+                    ELSE page_segment IS DISTINCT FROM old_page_segment OR page_segment IS NOT NULL
+                         AND (status = '{Status.DUPLICATE}') <> (old_status = '{Status.DUPLICATE}')
                END AS page_changed,
                CASE WHEN page_changed
-                         OR page_segment IS NOT NULL AND (status = 'unfetched') <> (old_status = 'unfetched')
+                         OR page_segment IS NOT NULL AND old_status = '{Status.UNFETCHED}' AND status <> old_status
                     THEN [old_signature, signature] END AS signatures
-        FROM changed"""
+        FROM {changed}"""
     target = store.scratch()
     return store.add(target, "changes", copy_to(db, target, query))

@@ -37,8 +37,13 @@ CRAWLDB = pa.schema(
         "page_segment": _TEXT,  # With the key, points at its latest good copy.
         "incomplete": _FLAG,  # That copy was cut short, so any other may replace it.
         "last_segment": _TEXT,
+        "reason_code": _TEXT,
     }
 )
+COPY_COLUMNS = (
+    *("page_segment", "signature", "modified", "etag", "last_modified", "canonical", "incomplete", "duplicate_of"),
+)
+"""The columns of a record that describe its stored copy, and so come and go together."""
 
 ROBOTS = pa.struct({"origin": _TEXT, "rules": _TEXT, "expires": _TIME})
 
@@ -98,6 +103,7 @@ FETCHES = pa.schema(
         "last_modified": _TEXT,
         "canonical": _TEXT,
         "empty": _FLAG,  # A page with neither text nor links.
+        "reason_code": _TEXT,
     }
 )
 
@@ -125,9 +131,26 @@ PAGE_CONTENT = pa.schema(
 )
 
 # One file publishes outcomes, content and links together.
-CHUNK = pa.schema([*FETCHES, *PAGE_CONTENT])
+CHUNK = pa.schema([*FETCHES, *PAGE_CONTENT, ("parse_state", _TEXT), ("failed_plugins", pa.list_(_TEXT))])
+
+KEYS = pa.schema({"key": _TEXT})
+LATER_FIELDS = pa.schema([CHUNK.field(name) for name in ("key", "fetched_at", "fields")])
+LINKDB = pa.schema({"key": _TEXT, "target": _TEXT, "source": _TEXT, "anchor": _TEXT, "nofollow": _FLAG})
+INBOUND = pa.schema({"key": _TEXT, "url": _TEXT, "anchors": pa.list_(_TEXT), "score": _REAL, "version": pa.int64()})
+FEED = pa.schema(
+    {
+        "key": _TEXT,
+        "url": _TEXT,
+        "removed": _FLAG,
+        "old_page_segment": _TEXT,
+        "page_changed": _FLAG,
+        "signatures": pa.list_(pa.binary()),  # Before and after, where duplicates must be looked at again.
+    }
+)
 
 TABLES = {"crawldb": CRAWLDB, "hosts": HOSTS, "sites": SITES}
+"""The tables that every crawl has. Those in SCHEMAS alone are made when they are needed."""
+SCHEMAS = {**TABLES, "later_fields": LATER_FIELDS, "linkdb": LINKDB, "inbound": INBOUND}
 
 _SQL_TYPES = {
     _TEXT: "VARCHAR",
@@ -147,6 +170,13 @@ def sql_type(kind: pa.DataType) -> str:
     if pa.types.is_list(kind):
         return f"{sql_type(kind.value_type)}[]"
     return f"STRUCT({', '.join(f'{field.name} {sql_type(field.type)}' for field in kind)})"
+
+
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return the rows with exactly the schema's columns and types. A column that they lack is null."""
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    arrays = [columns[each.name] if each.name in columns else pa.nulls(len(rows), each.type) for each in schema]
+    return pa.table(arrays, schema.names).cast(schema)
 
 
 def micros(seconds: float | None) -> int | None:

@@ -1,18 +1,19 @@
 """A segment's folder, from the split's description to its seal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.storage.chunks import ChunkWriter, row_groups
+from crawl_ops.storage.failures import cause_of_failure, storage_error
 from crawl_ops.storage.manifest import File, Segment
-from crawl_ops.storage.schemas import FETCHES
+from crawl_ops.storage.schemas import CHUNK, FETCHES, conform
 from crawl_ops.storage.store import Store, describe
 
-_SMALL_CHUNK, _SMALL_CHUNKS_KEPT, _JOINED_BYTES = 16 * 2**20, 4, 256 * 2**20
+_SMALL_CHUNK, _SMALL_CHUNKS_KEPT, _CHUNK_BYTES = 16 * 2**20, 4, 256 * 2**20
 
 
 class SegmentFolder:
@@ -43,7 +44,7 @@ class SegmentFolder:
     def host_files(self) -> list[str]:
         return self._listed(r"hosts-\w+")
 
-    def seal(self, chunks: list[File]) -> Segment:
+    def seal(self, chunks: Sequence[File]) -> Segment:
         """Close the segment with these chunks, unless it is closed already."""
         kept = self._joined(chunks)
         fetches, pages = self._write_fetches(kept)
@@ -53,7 +54,7 @@ class SegmentFolder:
                 self._store.fs.delete(chunk.path)
         return segment
 
-    def reseal(self, chunks: list[File]) -> Segment:
+    def reseal(self, chunks: Sequence[File]) -> Segment:
         """Replace the chunks of a segment that is not applied yet. Clean-up takes the old ones once it is."""
         segment = Segment(self.name, tuple(chunks), *self._write_fetches(chunks))
         # Before and after: neither a crash nor a slow updatedb may leave updates made from the old chunks.
@@ -73,25 +74,20 @@ class SegmentFolder:
             with pq.ParquetFile(local, page_checksum_verification=True) as source:
                 rows = sum(len(source.read_row_group(index)) for index in range(source.num_row_groups))
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise self._store.damaged(path, str(error).partition("\n")[0].rstrip(".")) from error
+            raise storage_error(error) or self._store.damaged(path, cause_of_failure(error)) from error
         return describe(local, path, rows)
 
-    def _joined(self, chunks: list[File]) -> list[File]:
+    def _joined(self, chunks: Sequence[File]) -> Sequence[File]:
         small = [chunk for chunk in chunks if chunk.size < _SMALL_CHUNK]
         if len(small) <= _SMALL_CHUNKS_KEPT:
             return chunks
-        kept = [chunk for chunk in chunks if chunk.size >= _SMALL_CHUNK]
-        for group in _groups(small):
-            writer = ChunkWriter(self._store.scratch())
-            for chunk in group:
-                with pq.ParquetFile(self._store.local(chunk)) as source:
-                    for index in range(source.num_row_groups):
-                        writer.add_table(source.read_row_group(index))
-            kept.append(self._store.add(writer.path, self.path, writer.close(), "pages-"))
+        writer = SegmentWriter(self._store, self.name)
+        for chunk in small:
+            writer.add(row_groups(self._store.local(chunk)))
             self._store.trim_cache()
-        return kept
+        return [*(chunk for chunk in chunks if chunk not in small), *writer.close()]
 
-    def _write_fetches(self, chunks: list[File]) -> tuple[File | None, int]:
+    def _write_fetches(self, chunks: Sequence[File]) -> tuple[File | None, int]:
         """Attempts are kept apart from content, so that they outlive its compaction."""
         if not chunks:
             return None, 0
@@ -99,19 +95,37 @@ class SegmentFolder:
         with pq.ParquetWriter(target, FETCHES, compression="zstd") as writer:
             for chunk in chunks:
                 with pq.ParquetFile(self._store.local(chunk)) as source:
-                    attempts = source.read(FETCHES.names)
+                    attempts = conform(source.read(FETCHES.names), FETCHES)
                 pages += len(attempts) - attempts["signature"].null_count
                 writer.write_table(attempts)
                 self._store.trim_cache()
         return self._store.add(target, self.path, sum(chunk.rows for chunk in chunks), "fetches-"), pages
 
 
-def _groups(chunks: list[File]) -> Iterator[list[File]]:
-    group: list[File] = []
-    for chunk in chunks:
-        group.append(chunk)
-        if sum(each.size for each in group) >= _JOINED_BYTES:
-            yield group
-            group = []
-    if group:
-        yield group
+class SegmentWriter:
+    """Gathers rows into chunks of a good size in a segment's folder."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store = store
+        self.name = name
+        self.rows = 0
+        self._open: ChunkWriter | None = None
+        self._chunks: list[File] = []
+
+    def add(self, tables: Iterable[pa.Table]) -> None:
+        for rows in filter(len, tables):
+            # Columns that a later JobStream added are carried over.
+            schema = pa.schema([*CHUNK, *(field for field in rows.schema if field.name not in CHUNK.names)])
+            if self._open and (self._open.schema != schema or self._open.path.stat().st_size >= _CHUNK_BYTES):
+                self.close()
+            self._open = self._open or ChunkWriter(self._store.scratch(), schema)
+            self._open.add_table(conform(rows, schema))
+            self.rows += len(rows)
+
+    def close(self) -> tuple[File, ...]:
+        """Finish the open chunk, and return all that were written."""
+        if writer := self._open:
+            folder = SegmentFolder(self._store, self.name).path
+            self._chunks.append(self._store.add(writer.path, folder, writer.close(), "pages-"))
+            self._open = None
+        return tuple(self._chunks)

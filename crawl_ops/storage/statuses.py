@@ -1,9 +1,27 @@
-"""What can come of trying a URL, and which HTTP status means what."""
+"""The words that a crawl's files hold: a record's status, an attempt's outcome, and the codes for their reasons."""
 
 from enum import StrEnum
 
 
-class Outcome(StrEnum):
+class _Word(StrEnum):
+    __repr__ = str.__repr__  # So that a tuple of them is formatted as an SQL list.
+
+
+class Status(_Word):
+    """Where a record stands. `crawldb/transitions.py` says which outcome leads to which."""
+
+    UNFETCHED = "unfetched"
+    FETCHED = "fetched"
+    NOTMODIFIED = "notmodified"
+    REDIR_TEMP = "redir_temp"
+    REDIR_PERM = "redir_perm"
+    GONE = "gone"
+    DUPLICATE = "duplicate"
+
+
+class Outcome(_Word):
+    """What came of one attempt."""
+
     FETCHED = "fetched"
     PARTIAL = "partial"
     """Cut short. Stored, for want of a better copy, and tried again."""
@@ -20,22 +38,25 @@ class Outcome(StrEnum):
     """A request that a later one in the same fetch supersedes."""
 
 
-def outcome_of(status: int) -> Outcome:
-    """Nutch's table, except that every 2xx is a success."""
-    if 200 <= status < 300:
-        return Outcome.FETCHED
-    if status == 304:
-        return Outcome.NOTMODIFIED
-    if status in (302, 303, 307):
-        return Outcome.REDIR_TEMP
-    if 300 <= status < 400:
-        return Outcome.REDIR_PERM
-    return Outcome.GONE if status in (400, 401, 404, 410) else Outcome.RETRY
+class Reason(_Word):
+    """The `reason_code` of a record or an attempt. Its `reason` or `error` is only for people to read."""
+
+    DISALLOWED = "disallowed"
+    OUT_OF_SCOPE = "out_of_scope"
+    TOO_DEEP = "too_deep"
+
+
+class ParseState(_Word):
+    PARSED = "parsed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    """Left for later, by fetch.parse."""
 
 
 REDIRECTS = (Outcome.REDIR_TEMP, Outcome.REDIR_PERM)
 STORED = (Outcome.FETCHED, Outcome.PARTIAL)
+WITHOUT_COPY = (Status.REDIR_TEMP, Status.REDIR_PERM, Status.GONE)
+"""The statuses, and the outcomes of the same names, that take a page out of `pages`."""
+FAILED = (Outcome.RETRY, Outcome.GONE, Outcome.DEFERRED)
 UNTRIED = (Outcome.DEFERRED, Outcome.SKIPPED, Outcome.INTERIM)
 """Outcomes that leave a record's status as it is and count toward no page limit."""
-OVERLOADED = (429, 502, 503, 504)
-"""Statuses that speak of the server, not of the page, and may pass in a moment."""

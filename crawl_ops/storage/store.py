@@ -15,6 +15,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from crawl_ops.errors import DamageError, MissingFileError, StorageError
+from crawl_ops.processes import is_alive
 from crawl_ops.storage.filesystems.protocol import FileSystem
 from crawl_ops.storage.manifest import File
 
@@ -183,7 +184,7 @@ def _scratch_folder_in(parent: Path) -> Path:
     prefix = f"{_SCRATCH_PREFIX}{hashlib.sha256(space.encode()).hexdigest()[:8]}-"
     parent.mkdir(parents=True, exist_ok=True)
     for left in parent.glob(f"{prefix}*"):
-        if _owner_is_dead(left.name.removeprefix(prefix).partition("-")[0]):
+        if (pid := left.name.removeprefix(prefix).partition("-")[0]).isdecimal() and not is_alive(int(pid)):
             shutil.rmtree(left, ignore_errors=True)
     return Path(tempfile.mkdtemp(prefix=f"{prefix}{os.getpid()}-", dir=parent))
 
@@ -195,13 +196,3 @@ def describe(source: Path, path: str, rows: int) -> File:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _owner_is_dead(pid: str) -> bool:
-    try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    except (PermissionError, ValueError):
-        pass
-    return False

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from crawl_ops.storage import later_fields
 from crawl_ops.storage.database import parquet
 from crawl_ops.storage.manifest import File, Manifest
-from crawl_ops.storage.schemas import CHUNK, FETCHES, PAGE_CONTENT, TABLES
+from crawl_ops.storage.schemas import CHUNK, FETCHES, PAGE_CONTENT, SCHEMAS, TABLES
+from crawl_ops.storage.statuses import STORED
 
 VIEW_NAMES = ("crawldb", "pages", "fetches", "links", "hosts", "sites")
 PAGE_COLUMNS = ["url", "key", "segment", "fetched_at", "http_status", "address", "kind", "signature", "canonical"]
 PAGE_COLUMNS += [name for name in PAGE_CONTENT.names if name != "links"]
-_SCHEMAS = {**TABLES, "chunks": CHUNK, "fetches": FETCHES, later_fields.TABLE: later_fields.SCHEMA}
+_SCHEMAS = {**SCHEMAS, "chunks": CHUNK, "fetches": FETCHES}
 
 
 def table_files(master: Manifest) -> dict[str, list[File]]:
@@ -32,7 +33,7 @@ def view_sql(master: Manifest, paths: Callable[[Sequence[File]], Sequence[str]])
     # A chunk also holds failed attempts and superseded copies. A record points at the copy that counts.
     # Without IS TRUE this is a semi join, whose sides DuckDB may swap: it then holds every page's content in memory.
     live = f"""{rows["chunks"]}
-WHERE outcome IN ('fetched', 'partial')
+WHERE outcome IN {STORED}
   AND ((key, segment) IN (SELECT key, page_segment FROM crawldb WHERE page_segment IS NOT NULL)) IS TRUE"""
     pages = f"SELECT {', '.join(PAGE_COLUMNS)}\nFROM {live}"
     if later := rows.get(later_fields.TABLE):

@@ -11,16 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from crawl_ops.errors import InputError, JobStreamError, StorageError
+from crawl_ops.errors import InputError, JobStreamError
 from crawl_ops.storage.attempts import write_attempts
-from crawl_ops.storage.chunks import ChunkWriter
-from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, arrow, copy_to, database, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.chunks import is_copy
+from crawl_ops.storage.crawl import Crawl, OvertakenError
+from crawl_ops.storage.database import Database, arrow, copy_to, count_rows, database, name_values, parquet, temp_table
 from crawl_ops.storage.manifest import Manifest, Segment
-from crawl_ops.storage.regions import Edit, apply_edit, sorted_file
-from crawl_ops.storage.schemas import CHUNK
-from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import STORED
+from crawl_ops.storage.regions import Edit, apply_edit, regions_sql, sorted_file
+from crawl_ops.storage.segments import SegmentWriter
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +26,6 @@ LEAST_DEAD = 1000
 MOST_SMALL_SEGMENTS = 200
 _SLICE_ROWS = 1_000_000
 _SMALL_SEGMENT_BYTES = 64 * 2**20
-_CHUNK_BYTES = 256 * 2**20
 _WORTH_REWRITING = 0.25
 _TRIES = 5
 
@@ -100,18 +97,12 @@ def _worth_merging(master: Manifest, live: dict[str, int], dead_share: float) ->
     return chosen if len(chosen) > 1 or any(map(is_stale, chosen)) else []
 
 
-class _OvertakenError(Exception):
-    """Another writer changed the segments, or revived one of their copies, while they were being merged."""
-
-
 def _compact(crawl: Crawl, choose: Choice, slice_rows: int) -> Compaction | None:
-    for _ in range(_TRIES):
-        try:
-            with database(crawl) as db:
-                return _merge_and_commit(crawl, db, choose, slice_rows)
-        except _OvertakenError:
-            log.info("The segments changed during compaction; doing it again")
-    raise StorageError(f"Other writers changed the segments of {crawl.location} {_TRIES} times. Compact it again.")
+    def attempt() -> Compaction | None:
+        with database(crawl) as db:
+            return _merge_and_commit(crawl, db, choose, slice_rows)
+
+    return crawl.redo_if_overtaken("compaction", attempt, _TRIES)
 
 
 def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: int) -> Compaction | None:
@@ -121,9 +112,7 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
     if not (old := tuple(choose(master, live))):
         return None
     names = tuple(segment.name for segment in old)
-    name_values(db, "old_segments", "name", names)
-    pointers = _pointers(crawl, db, master)
-    db.execute("CREATE TEMP TABLE moved (key VARCHAR, source VARCHAR, target VARCHAR)")
+    pointers = _pointers(crawl, db, master, names)
     slices = _Slices(crawl, db, slice_rows)
     for segment in old:
         keys = arrow(db, f"SELECT key FROM {pointers} WHERE page_segment = $name", {"name": segment.name})["key"]
@@ -131,18 +120,19 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
             for pages in _live_rows(crawl.local(chunk, verify=True), keys):
                 slices.add(segment.name, pages)
             crawl.trim_cache()
-    if one(db, f"SELECT count(*) FROM {pointers} ANTI JOIN moved USING (key)")[0]:
+    if count_rows(db, f"{pointers} ANTI JOIN {slices.moved} USING (key)"):
         raise crawl.damaged("crawldb", "some records point at pages that their segments lack")
-    new = _with_attempts(crawl, db, slices.close(), old)
-    moves = sorted_file(crawl, db, "SELECT DISTINCT * FROM moved")
+    new = _with_attempts(crawl, db, slices.close(), old, slices.moved)
+    moves = sorted_file(crawl, db, f"SELECT DISTINCT * FROM {slices.moved}")
     select = "SELECT key, target AS page_segment FROM edits JOIN old USING (key) WHERE old.page_segment = source"
 
     def edit(draft: Manifest) -> Manifest:
+        # Another writer may have changed the segments, or revived one of their copies.
         if not set(old) <= set(draft.segments):
-            raise _OvertakenError
+            raise OvertakenError
         pointed = apply_edit(crawl, db, draft, Edit("crawldb", [moves], select))
         if draft.regions() != master.regions() and _live_pages(crawl, db, pointed).keys() & names:
-            raise _OvertakenError
+            raise OvertakenError
         others = tuple(segment for segment in draft.segments if segment.name not in names)
         place = draft.segments.index(old[0])
         segments = (*others[:place], *new, *others[place:])
@@ -157,21 +147,21 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
 def _live_pages(crawl: Crawl, db: Database, master: Manifest) -> dict[str, int]:
     live: dict[str, int] = {}
     for region in master.regions():
-        query = f"SELECT page_segment, count(*) FROM {downloaded_sql(crawl, [region.file])} GROUP BY 1"
+        query = f"SELECT page_segment, count(*) FROM {regions_sql(crawl, [region])} GROUP BY 1"
         for name, count in db.execute(query).fetchall():
             live[name] = live.get(name, 0) + count
         crawl.trim_cache()
     return live
 
 
-def _pointers(crawl: Crawl, db: Database, master: Manifest) -> str:
-    """SQL for the pointers into `old_segments`, clustered so that one segment's are cheap to read."""
+def _pointers(crawl: Crawl, db: Database, master: Manifest, segments: Sequence[str]) -> str:
+    """Return SQL for the pointers into some segments, clustered so that one segment's are cheap to read."""
     files = []
     for region in master.regions():
         files.append(crawl.scratch())
         query = f"""
-            SELECT key, page_segment FROM {parquet([crawl.local(region.file, verify=True)])}
-            WHERE page_segment IN (FROM old_segments) ORDER BY page_segment"""
+            SELECT key, page_segment FROM {regions_sql(crawl, [region], verify=True)}
+            WHERE page_segment IN (FROM {name_values(db, "old_segments", "name", segments)}) ORDER BY page_segment"""
         copy_to(db, files[-1], query)
         crawl.trim_cache()
     return parquet(files, pa.schema({"key": pa.string(), "page_segment": pa.string()}))
@@ -181,7 +171,7 @@ def _live_rows(chunk: Path, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
     """A row group at a time, since one chunk's pages may not fit in memory."""
     with pq.ParquetFile(chunk) as source:
         heads = source.read(["key", "outcome"])
-        is_live = pc.and_(pc.is_in(heads["key"], keys), pc.is_in(heads["outcome"], pa.array(map(str, STORED))))
+        is_live = pc.and_(pc.is_in(heads["key"], keys), is_copy(heads))
         start = 0
         for index in range(source.num_row_groups):
             wanted = is_live.slice(start, source.metadata.row_group(index).num_rows)
@@ -196,51 +186,35 @@ class _Slices:
     def __init__(self, crawl: Crawl, db: Database, slice_rows: int) -> None:
         self._crawl, self._db, self._slice_rows = crawl, db, slice_rows
         self._stem = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-m{uuid.uuid4().hex[:6]}"
-        self._segments = [Segment(f"{self._stem}-000")]
-        self._writer: ChunkWriter | None = None
+        self._writers = [SegmentWriter(crawl, f"{self._stem}-000")]
+        self.moved = temp_table(db, "moved", "SELECT '' AS key, '' AS source, '' AS target LIMIT 0")
 
     def add(self, source: str, pages: pa.Table) -> None:
         while len(pages):
-            if self._segments[-1].pages == self._slice_rows:
-                self._finish_chunk()
-                self._segments.append(Segment(f"{self._stem}-{len(self._segments):03d}"))
-            room = self._slice_rows - self._segments[-1].pages
-            self._write(source, pages.slice(0, room))
-            pages = pages.slice(min(room, len(pages)))
+            if self._writers[-1].rows == self._slice_rows:
+                self._writers[-1].close()
+                self._writers.append(SegmentWriter(self._crawl, f"{self._stem}-{len(self._writers):03d}"))
+            writer = self._writers[-1]
+            part = pages.slice(0, self._slice_rows - writer.rows)
+            writer.add([part.drop_columns("segment").append_column("segment", pa.repeat(writer.name, len(part)))])
+            self._db.register("written", part.select(["key"]))
+            self._db.execute(f"INSERT INTO {self.moved} SELECT key, ?, ? FROM written", [source, writer.name])
+            pages = pages.slice(len(part))
 
     def close(self) -> list[Segment]:
-        self._finish_chunk()
-        return self._segments
-
-    def _write(self, source: str, pages: pa.Table) -> None:
-        # Columns that a later JobStream added are carried over.
-        schema = pa.schema([*CHUNK, *(field for field in pages.schema if field.name not in CHUNK.names)])
-        if self._writer and (self._writer.schema != schema or self._writer.path.stat().st_size >= _CHUNK_BYTES):
-            self._finish_chunk()
-        self._writer = self._writer or ChunkWriter(self._crawl.scratch(), schema)
-        last = self._segments[-1]
-        columns = dict(zip(pages.column_names, pages.columns, strict=True), segment=pa.repeat(last.name, len(pages)))
-        filled = [columns.get(field.name, pa.nulls(len(pages))).cast(field.type) for field in schema]
-        self._writer.add_table(pa.table(filled, schema))
-        self._db.register("written", pages.select(["key"]))
-        self._db.execute("INSERT INTO moved SELECT key, ?, ? FROM written", [source, last.name])
-        self._segments[-1] = replace(last, pages=last.pages + len(pages))
-
-    def _finish_chunk(self) -> None:
-        if writer := self._writer:
-            last, self._writer = self._segments[-1], None
-            chunk = self._crawl.add(writer.path, SegmentFolder(self._crawl, last.name).path, writer.close(), "pages-")
-            self._segments[-1] = replace(last, chunks=(*last.chunks, chunk))
+        return [Segment(writer.name, writer.close(), pages=writer.rows) for writer in self._writers]
 
 
-def _with_attempts(crawl: Crawl, db: Database, new: list[Segment], old: Sequence[Segment]) -> tuple[Segment, ...]:
+def _with_attempts(
+    crawl: Crawl, db: Database, new: list[Segment], old: Sequence[Segment], moved: str
+) -> tuple[Segment, ...]:
     """A URL's attempts go with its page, or else to the last slice. They keep the name of the split that made them."""
     if files := [crawl.local(segment.fetches, verify=True) for segment in old if segment.fetches]:
         for index, segment in enumerate(new):
             if index < len(new) - 1:
-                belongs = f"key IN (SELECT key FROM moved WHERE target = '{segment.name}')"
+                belongs = f"key IN (SELECT key FROM {moved} WHERE target = '{segment.name}')"
             else:
-                belongs = f"key NOT IN (SELECT key FROM moved WHERE target <> '{segment.name}')"
+                belongs = f"key NOT IN (SELECT key FROM {moved} WHERE target <> '{segment.name}')"
             query = f"FROM {parquet(files)} WHERE {belongs}"
             new[index] = replace(segment, fetches=write_attempts(crawl, db, segment.name, query))
     return tuple(segment for segment in new if segment.files())

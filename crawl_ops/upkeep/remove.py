@@ -6,11 +6,10 @@ from crawl_ops.crawldb.duplicates import deduplicate
 from crawl_ops.errors import InputError
 from crawl_ops.storage.attempts import without_hosts
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql, name_values, parquet
+from crawl_ops.storage.database import database, name_values, parquet
 from crawl_ops.storage.later_fields import drop_later_fields
 from crawl_ops.storage.manifest import Manifest
-from crawl_ops.storage.regions import Edit, apply_edit, holding, sorted_file
-from crawl_ops.storage.schemas import TABLES
+from crawl_ops.storage.regions import Edit, apply_edit, holding, regions_sql, sorted_file
 from crawl_ops.urls.domains import is_address
 from crawl_ops.urls.key import host_key
 from crawl_ops.urls.scope import twin_of
@@ -32,11 +31,11 @@ def remove_host(crawl: Crawl, host: str) -> Removal:
         nonlocal before
         before = draft
         with database(crawl) as db:
-            name_values(db, "leaving", "host", hosts)
+            leaving = name_values(db, "leaving", "host", hosts)
             for table in ("crawldb", "hosts", "sites"):
                 regions = holding(draft, table, [host_key(hosts[0])])  # Which begins the key of `www.` too.
-                rows = downloaded_sql(crawl, (region.file for region in regions), TABLES[table])
-                keys = sorted_file(crawl, db, f"SELECT key, true AS removed FROM {rows} WHERE host IN (FROM leaving)")
+                rows = regions_sql(crawl, regions, table)
+                keys = sorted_file(crawl, db, f"SELECT key, true AS removed FROM {rows} WHERE host IN (FROM {leaving})")
                 draft = apply_edit(crawl, db, draft, Edit(table, [keys]))
                 if table == "crawldb":
                     draft = drop_later_fields(crawl, db, draft, parquet([keys]))
@@ -47,8 +46,7 @@ def remove_host(crawl: Crawl, host: str) -> Removal:
                 )
             if draft == before:
                 return draft
-            if draft.settings.dedup.enabled:
-                draft = deduplicate(crawl, db, draft)
+            draft = deduplicate(crawl, db, draft)
             segments = without_hosts(crawl, db, draft.segments, hosts)
         removed = tuple(sorted({*draft.removed_hosts, *hosts}))
         return replace(draft, segments=segments, removed_hosts=removed, plan_epoch=draft.plan_epoch + 1)

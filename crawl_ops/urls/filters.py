@@ -63,8 +63,11 @@ class UrlRules:
                 text = replace(text)
         return text
 
-    def refusal(self, url: str) -> Refusal | None:
-        """Why a normalised URL is not crawled; None if these rules admit it."""
+    def refusal(self, url: str, *, entry_point: bool = False) -> Refusal | None:
+        """Return why a normalised URL is not crawled, or None if these rules admit it.
+
+        An entry point is a seed or a sitemap. It is the way to the pages that `include` asks for, so it need not match.
+        """
         if self.max_length and len(url) > self.max_length:
             return Refusal.TOO_LONG
         if self.max_repeats and _repeats_more_than(url, self.max_repeats):
@@ -73,7 +76,7 @@ class UrlRules:
             if self.exclude and any(pattern.search(url) for pattern in self._exclude):
                 return Refusal.EXCLUDED
             if self.include and not any(pattern.search(url) for pattern in self._include):
-                return Refusal.NOT_INCLUDED
+                return None if entry_point else Refusal.NOT_INCLUDED
             if self.rules and self._rules and not _first_match_accepts(self._rules, url):
                 return Refusal.RULE
         except TimeoutError:

@@ -18,9 +18,12 @@ class Refusal(StrEnum):
     PAGE_CAP = "over scope.max_pages_per_host or the seed's max_pages"
     PLUGIN = "refused by a plugin"
 
+    def __init__(self, _words: str) -> None:
+        self.failed_plugin: str | None = None
+
     @classmethod
-    def by_plugin(cls, words: str) -> "Refusal":
-        """PLUGIN in words that name the plugin."""
+    def by_plugin(cls, words: str, failed: str | None = None) -> "Refusal":
+        """Return PLUGIN in words that name the plugin. `failed` names it if it raised an exception."""
         refusal = str.__new__(cls, words)
-        refusal._name_, refusal._value_ = cls.PLUGIN.name, words
+        refusal._name_, refusal._value_, refusal.failed_plugin = cls.PLUGIN.name, words, failed
         return refusal

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from crawl_ops.urls.domains import domain_of, is_address, is_localhost
 from crawl_ops.urls.filters import UrlRules
@@ -58,6 +59,16 @@ class Limits:
     rules: UrlRules
     max_depth: int | None
     max_redirects: int
+    max_pages_per_host: int | None = None
+
+
+class PageCap(NamedTuple):
+    """The most URLs that are ever fetched of one site or host. `crawldb/page_caps.py` has the rule in SQL."""
+
+    column: str
+    name: str
+    """The crawldb's records count toward it where `column`, which is site or host, has this value."""
+    limit: int
 
 
 class _Server:
@@ -98,6 +109,12 @@ class Scope:
         """Whether the site's pages may lead anywhere."""
         return site is not None and (site.mode or self.limits.mode) == "any"
 
+    def page_cap(self, host: str, site: Site | None) -> PageCap | None:
+        """Return the cap that a URL counts toward: its seed's own, or else its host's."""
+        if site and site.max_pages:
+            return PageCap("site", site.url, site.max_pages)
+        return PageCap("host", host, limit) if (limit := self.limits.max_pages_per_host) else None
+
     def is_downgrade(self, url: str) -> bool:
         """Whether this is plain http on a site that was seeded by https."""
         site = self.site_for(url, sitemap=True) if url.startswith("http:") else None
@@ -130,9 +147,7 @@ class Scope:
             site = self.named(source)
             if site is None or not self.is_open(site):
                 return Refusal.OUT_OF_SCOPE
-        refusal = self.limits.rules.refusal(url)
-        # Seeds and sitemaps are the way to the pages that scope.include asks for.
-        if refusal and not (refusal is Refusal.NOT_INCLUDED and (depth == 0 or sitemap)):
+        if refusal := self.limits.rules.refusal(url, entry_point=depth == 0 or sitemap):
             return refusal
         if hops > self.limits.max_redirects:
             return Refusal.TOO_MANY_REDIRECTS

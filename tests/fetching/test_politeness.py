@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from crawl_ops.fetching.hosts import DEAD_AFTER
+from crawl_ops.fetching.answers import DEAD_AFTER
 from tests.support.crawls import crawled, record, rows, run, seeded, statuses
 from tests.support.web import html
 

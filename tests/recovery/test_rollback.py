@@ -8,7 +8,8 @@ from crawl_ops.recovery.rollback import rollback
 from crawl_ops.steps.backup_rename import backup_rename
 from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.plan import plan
-from crawl_ops.storage.database import database, downloaded_sql
+from crawl_ops.storage.database import database
+from crawl_ops.storage.feed import feed_sql
 from crawl_ops.upkeep.cleanup import clean_up
 from crawl_ops.upkeep.compact import compact
 from crawl_ops.upkeep.remove import remove_host
@@ -31,7 +32,7 @@ def test_rollback_gives_back_the_earlier_records_and_pages(made, crawl, compacte
     assert not check(crawl).damage
     master = crawl.current()
     with database(crawl) as db:
-        feed = downloaded_sql(crawl, (changes.file for changes in master.feed if changes.version == master.version))
+        feed = feed_sql(crawl, [entry for entry in master.feed if entry.version == master.version])
         changed = db.execute(f"SELECT url, removed FROM {feed} WHERE page_changed").fetchall()
     assert dict(changed) == {made.web.url(A, path): path == "/new" for path in ("/1", "/3", "/new")}
 

@@ -1,12 +1,13 @@
 import random
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 
 from crawl_ops.recovery.check import check
 from crawl_ops.storage import regions
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import copy_to, database, downloaded_sql
+from crawl_ops.storage.database import copy_to, database
 from crawl_ops.storage.filesystems.local import LocalFileSystem
 from crawl_ops.storage.regions import Edit, apply_edit, describe_region, sorted_file, table_sql
 from tests.support.crawls import crawled, seeded
@@ -16,6 +17,7 @@ from tests.support.damage import contents, two_sites
 @pytest.fixture(autouse=True)
 def small_regions(monkeypatch):
     monkeypatch.setattr(regions, "REGION_ROWS", 5)
+    monkeypatch.setitem(regions.SCHEMAS, "notes", pa.schema({"key": pa.string(), "value": pa.int32()}))
 
 
 def put(crawl, values):
@@ -51,7 +53,7 @@ def test_unknown_tables_and_columns_outlive_an_inject(tmp_path):
         later = describe_region(crawl, db, "crawldb", target, 1)
         crawl.change("test", lambda draft: replace(draft, tables={**draft.tables, "crawldb": (later,)}))
         after = seeded(tmp_path / "crawl", "http://a.localhost/b").current()
-        query = f"SELECT url, mood, etag FROM {downloaded_sql(crawl, [after.regions()[0].file])}"
+        query = f"SELECT url, mood, etag FROM {table_sql(crawl, after)}"
         assert db.execute(query).fetchall() == [
             ("http://a.localhost/", "calm", None),
             ("http://a.localhost/b", None, None),

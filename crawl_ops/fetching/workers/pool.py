@@ -135,7 +135,7 @@ class ParserPool:
             if process.unanswered and time.monotonic() - process.last_heard > patience:
                 self._ready(process, 0, selectors.EVENT_READ)  # It may be this process that was paused.
                 if process in self._processes and time.monotonic() - process.last_heard > patience:
-                    self._replace(process, "it took longer than parse.timeout")
+                    self._replace(process, hung=True)
 
     def close(self) -> None:
         while self._processes:
@@ -197,7 +197,7 @@ class ParserPool:
         if not data:
             with suppress(subprocess.TimeoutExpired):
                 process.child.wait(5)  # For its own exit status.
-            return self._replace(process, "the parser crashed or ran out of parse.memory")
+            return self._replace(process, hung=False)
         process.last_heard = time.monotonic()
         incoming = process.incoming
         incoming += data
@@ -224,7 +224,8 @@ class ParserPool:
             if answer:
                 self.on_links(map(Found._make, answer))
 
-    def _replace(self, process: _Process, cause: str) -> None:
+    def _replace(self, process: _Process, *, hung: bool) -> None:
+        cause = "it took longer than parse.timeout" if hung else "the parser crashed or ran out of parse.memory"
         self._remove(process)
         self._deaths += 1
         if self._deaths > _DEATHS_IN_A_ROW:
@@ -233,7 +234,7 @@ class ParserPool:
             job, attempt = suspect
             log.warning("A parser was replaced at %s: %s", job.url, cause)
             # The first death may be chance, such as a kill from outside, so the page gets one more parse.
-            job.crashes += 1 if process.child.returncode == -9 and "crashed" in cause else 2
+            job.crashes += 1 if process.child.returncode == -9 and not hung else 2
             if attempt.unparsable:
                 attempt = attempt._replace(outcome=Outcome.RETRY.value, error=cause, head=b"", body=b"")
             process.unanswered[0] = (

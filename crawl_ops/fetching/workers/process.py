@@ -16,7 +16,7 @@ from crawl_ops.fetching.jobs import Attempt
 from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
 from crawl_ops.fetching.workers.rows import Row, RowMaker
 from crawl_ops.parsing.parse import Parser
-from crawl_ops.parsing.record import Parsed
+from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.storage.chunks import ChunkWriter
 from crawl_ops.urls.key import host_of
 from crawl_ops.urls.scope import Scope
@@ -56,7 +56,9 @@ class BoundedParser:
             except MemoryError:
                 note = "not parsed: it needs more than parse.memory"
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        return Parsed(attempt.kind, media_type or "application/octet-stream", note=note)
+        return Unparsed(
+            attempt.kind, media_type or "application/octet-stream", note=note, skipped=not self._setup.parse
+        )
 
     @staticmethod
     def _interrupt(*_: object) -> None:

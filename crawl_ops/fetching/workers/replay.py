@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from crawl_ops.fetching.jobs import Attempt, Job
 from crawl_ops.fetching.workers.messages import ParserSetup
 from crawl_ops.fetching.workers.pool import ParserPool
 from crawl_ops.fetching.workers.rows import Row
+from crawl_ops.storage.chunks import row_groups
+from crawl_ops.storage.schemas import CHUNK, conform
 
 _KEPT = ["key", "fetched_at", "size", "signature", "etag", "last_modified", "headers", "truncated_by", "fields"]
 _NEEDED = ["url", "site", "depth", "hops", "score", "kind", "outcome", "error", "http_status", "elapsed", "address"]
@@ -42,7 +43,7 @@ class Replay:
 
     def add(self, pages: pa.Table) -> None:
         """Have some rows of a chunk parsed."""
-        pages = pages.select(COLUMNS)
+        pages = conform(pages, pa.schema(map(CHUNK.field, COLUMNS)))
         self.held_bytes += pages.nbytes
         times = pages["fetched_at"].cast(pa.int64())
         for row in pages.set_column(COLUMNS.index("fetched_at"), "fetched_at", times).to_pylist():
@@ -60,8 +61,7 @@ class Replay:
         self._held, self.held_bytes = {}, 0
         while self._chunks:
             path = self._chunks.pop()
-            with pq.ParquetFile(path) as chunk:
-                yield from map(chunk.read_row_group, range(chunk.num_row_groups))
+            yield from row_groups(path)
             path.unlink()
 
     def _wait(self) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from crawl_ops.fetching.jobs import Attempt, body_limit, parse_head
 from crawl_ops.parsing.codings import decode_body
-from crawl_ops.parsing.record import Parsed
+from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.storage.schemas import micros
-from crawl_ops.storage.statuses import STORED, Outcome
+from crawl_ops.storage.statuses import STORED, Outcome, ParseState
 from crawl_ops.urls.key import key_of
 
 Row = dict[str, Any]
@@ -32,6 +32,7 @@ class RowMaker:
             "fetched_at": micros(attempt.at),
             "http_status": attempt.status,
             "error": attempt.error,
+            "reason_code": attempt.reason_code,
             "outcome": attempt.outcome,
             "elapsed": attempt.elapsed,
             "address": attempt.address,
@@ -102,8 +103,16 @@ def parsed_columns(parsed: Parsed) -> Row:
         "markdown": parsed.markdown,
         "noindex": parsed.noindex,
         "note": parsed.note,
+        "parse_state": _parse_state(parsed).value,
+        "failed_plugins": [parsed.plugin] if isinstance(parsed, Unparsed) and parsed.plugin else None,
         "links": parsed.links,
     }
+
+
+def _parse_state(parsed: Parsed) -> ParseState:
+    if isinstance(parsed, Unparsed):
+        return ParseState.SKIPPED if parsed.skipped else ParseState.FAILED
+    return ParseState.PARSED
 
 
 def _joined(head: bytes) -> dict[str, str]:

@@ -17,7 +17,7 @@ from typing import IO
 import psutil
 
 from crawl_ops.orchestration.embedded.home import Home
-from crawl_ops.processes import fork, has_ended
+from crawl_ops.processes import fork, has_ended, is_alive
 
 _CHECKPOINT_SECONDS = 15
 
@@ -66,10 +66,8 @@ def _others_in_session() -> list[psutil.Process]:
     session, found = os.getsid(0), []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if pid not in (0, os.getpid()) and os.getsid(pid) == session:
-                process = psutil.Process(pid)
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(process)
+            if pid not in (0, os.getpid()) and os.getsid(pid) == session and is_alive(pid):
+                found.append(psutil.Process(pid))
     return found
 
 

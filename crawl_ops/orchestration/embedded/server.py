@@ -21,6 +21,7 @@ from crawl_ops.errors import JobStreamError
 from crawl_ops.orchestration.embedded.airflow_settings import embedded_environment
 from crawl_ops.orchestration.embedded.home import USERNAME, Home
 from crawl_ops.orchestration.embedded.rest import Api
+from crawl_ops.processes import is_alive
 
 _START_SECONDS = 600
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -43,7 +44,7 @@ class Server:
         return Api(self.url, self.username, self.home.password())
 
     def check_alive(self) -> None:
-        if not _is_alive(self.process):
+        if not is_alive(self.process.pid):
             last_lines = "\n".join(_tail(self.home.log_file))
             raise JobStreamError(
                 f"Airflow has stopped. Run the command again to resume. {self.home.log_file} ends:\n{last_lines}"
@@ -98,8 +99,8 @@ def _start_or_join(home: Home, share: IO[str]) -> Server:
                 return _start(home, server_lock)
             address = _last_address(home)
             with suppress(psutil.NoSuchProcess, KeyError):
-                if _is_alive(process := psutil.Process(address["pid"])):
-                    return Server(_url(address["port"]), False, home, process)
+                if is_alive(address["pid"]):
+                    return Server(_url(address["port"]), False, home, psutil.Process(address["pid"]))
             time.sleep(0.1)
     raise JobStreamError(
         f"{home.server_lock} is held by what is left of an earlier Airflow. End the processes that have it open."
@@ -149,15 +150,8 @@ def _await_ready(server: Server) -> None:
 def _stop(host: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         host.terminate()
-    while _is_alive(host):
+    while is_alive(host.pid):
         time.sleep(0.05)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _try_lock(file: IO[str]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from crawl_ops.errors import InputError
+from crawl_ops.storage.statuses import Status
 from crawl_ops.urls.key import key_of, url_of
 
 Row = dict[str, Any]
@@ -68,7 +69,8 @@ COLUMNS = (
 FAMILIES = tuple(dict.fromkeys(column.family for column in COLUMNS))
 NUTCH_COLUMNS = tuple(column for column in COLUMNS if not column.name.startswith("jobstream"))
 
-STATUS_CODES = {"unfetched": 1, "fetched": 2, "gone": 3, "redir_temp": 4, "redir_perm": 5, "notmodified": 38}
+STATUS_CODES = {Status.UNFETCHED: 1, Status.FETCHED: 2, Status.GONE: 3, Status.NOTMODIFIED: 38}
+STATUS_CODES |= {Status.REDIR_TEMP: 4, Status.REDIR_PERM: 5}
 RETRY = 34
 
 _ORIGIN = re.compile(r"([A-Za-z]+)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")

@@ -1,10 +1,10 @@
 """Rows from the crawl itself, reading only the regions and the stored columns that they need."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from crawl_ops.crawldb.linkdb import LINKDB, inlinks, update_linkdb
+from crawl_ops.crawldb.linkdb import inlinks, update_linkdb
 from crawl_ops.crawldb.sites import stored_url
 from crawl_ops.errors import InputError
 from crawl_ops.sinks.webtable.indexed import indexed_sql
@@ -12,10 +12,10 @@ from crawl_ops.sinks.webtable.layout import Column, Row, row_key, schema_of
 from crawl_ops.sinks.webtable.values import PAGE, VALUES
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, duckdb_paths, one, parquet, run
-from crawl_ops.storage.manifest import Manifest, Region
+from crawl_ops.storage.database import Database, count_rows, database, in_place_sql, run
+from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import LAST_KEY, overlapping
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.schemas import CRAWLDB, LINKDB
 from crawl_ops.urls.key import key_of
 
 MAX_INLINKS = 10_000
@@ -86,7 +86,7 @@ class RowReader:
             query = f"""
                 SELECT min(key), max(key) FROM (
                     SELECT key, (row_number() OVER (ORDER BY key) - 1) // $size AS run
-                    FROM {self._sql([region], CRAWLDB)} WHERE {_IN_SPAN} {self._only})
+                    FROM {in_place_sql(self._crawl, self._db, [region], CRAWLDB)} WHERE {_IN_SPAN} {self._only})
                 GROUP BY run ORDER BY run"""
             yield from run(self._db, query, {"low": low, "high": high, "size": size}).fetchall()
 
@@ -95,7 +95,7 @@ class RowReader:
         db = self._db
         self._select(low, high)
         pageless = "page_segment IS NULL" if self._of_page else "true"
-        for start in range(0, one(db, "SELECT count(*) FROM chosen")[0], _ROWS_AT_ONCE):
+        for start in range(0, count_rows(db, "chosen"), _ROWS_AT_ONCE):
             query = f"FROM chosen WHERE {pageless} AND rowid >= {start} AND rowid < {start + _ROWS_AT_ONCE}"
             yield from self._rows(db.sql(query).to_arrow_table())
         if self._of_page:
@@ -109,10 +109,10 @@ class RowReader:
 
     def _select(self, low: str, high: str) -> None:
         names = dict.fromkeys(["key", "page_segment", *(name for name in self._needs if name in CRAWLDB.names)])
-        records = self._sql(overlapping(self._master, "crawldb", low, high), CRAWLDB)
+        records = in_place_sql(self._crawl, self._db, overlapping(self._master, "crawldb", low, high), CRAWLDB)
         query = f"SELECT {', '.join(names)}, {self._indexed} AS indexed FROM {records} WHERE {_IN_SPAN} {self._only}"
         if "inlinks" in self._needs:
-            links = self._sql(overlapping(self._master, "linkdb", low, f"{high}!"), LINKDB)
+            links = in_place_sql(self._crawl, self._db, overlapping(self._master, "linkdb", low, f"{high}!"), LINKDB)
             query = f"""
                 WITH records AS ({query}), links AS (
                     SELECT split_part(key, ' ', 1) AS key, source, anchor FROM {links}
@@ -122,10 +122,6 @@ class RowReader:
                     SELECT key, map_from_entries(list((source, anchor))) AS inlinks FROM links GROUP BY key
                 ) USING (key)"""
         run(self._db, f"CREATE OR REPLACE TEMP TABLE chosen AS {query}", {"low": low, "high": high})
-
-    def _sql(self, regions: Iterable[Region], schema: pa.Schema) -> str:
-        files = [(region.file.path, region.file.size) for region in regions]
-        return parquet(duckdb_paths(self._db, self._crawl.fs, files), schema)
 
     def _rows(self, table: pa.Table) -> Iterator[list[Row]]:
         numbers = [each.with_type(pa.int64()) if pa.types.is_timestamp(each.type) else each for each in table.schema]

@@ -8,7 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from crawl_ops.crawldb.linkdb import LINKDB, update_linkdb
+from crawl_ops.crawldb.linkdb import update_linkdb
 from crawl_ops.errors import InputError
 from crawl_ops.sinks.sink import Delivery, feed_sink
 from crawl_ops.sinks.webtable.indexed import indexed_sql
@@ -16,7 +16,7 @@ from crawl_ops.sinks.webtable.layout import COLUMNS, Row, schema_of
 from crawl_ops.sinks.webtable.reading import RowReader
 from crawl_ops.sinks.webtable.table import open_table
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, parquet
+from crawl_ops.storage.database import Database, copy_to, database, parquet
 from crawl_ops.storage.feed import Cursor, changed_keys_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
@@ -71,7 +71,7 @@ def _changed_rows(
 
 
 def _digest_rows(crawl: Crawl, db: Database, master: Manifest, content: bool) -> None:
-    links = downloaded_sql(crawl, (region.file for region in master.regions("linkdb")), LINKDB)
+    links = table_sql(crawl, master, "linkdb")
     db.execute(f"""
         CREATE TEMP TABLE digests AS
         SELECT key, bit_xor(part) AS digest FROM (

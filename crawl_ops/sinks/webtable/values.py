@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawl_ops.sinks.webtable.layout import RETRY, STATUS_CODES, Row
+from crawl_ops.storage.statuses import REDIRECTS, ParseState, Reason, Status
 
 PAGE = "page."
 """Marks a column of the page where the record's are at hand too. Times are in microseconds."""
 
 _LARGEST_INT, _LARGEST_FLOAT = 2**31 - 1, 3.4e38
-_PROTOCOL_CODES = {"fetched": 1, "duplicate": 1, "redir_perm": 12, "redir_temp": 13, "notmodified": 21}
+_PROTOCOL_CODES = {Status.FETCHED: 1, Status.DUPLICATE: 1, Status.NOTMODIFIED: 21}
+_PROTOCOL_CODES |= {Status.REDIR_PERM: 12, Status.REDIR_TEMP: 13}
+_PARSE_CODES = {ParseState.SKIPPED: 0, ParseState.PARSED: 1, ParseState.FAILED: 2}
 _GONE_CODES = {404: 14, 401: 17, 403: 17}
 _GONE, _EXCEPTION, _ROBOTS_DENIED = 11, 16, 18
 
@@ -33,41 +36,36 @@ class Value:
 
 
 def status_code(row: Row) -> int:
-    if row["status"] == "unfetched" and row["retries"]:
+    if row["status"] == Status.UNFETCHED and row["retries"]:
         return RETRY
-    return STATUS_CODES.get(row["status"], STATUS_CODES["fetched"])  # Nutch 2 has no status for a duplicate.
+    return STATUS_CODES.get(row["status"], STATUS_CODES[Status.FETCHED])  # Nutch 2 has no status for a duplicate.
 
 
 def _protocol_status(row: Row) -> Row | None:
     if row["last_fetch"] is None:
         return None
-    if row["status"] != "gone":
+    if row["status"] != Status.GONE:
         code = _PROTOCOL_CODES.get(row["status"], _EXCEPTION)
-    elif "robots" in (row["reason"] or ""):
+    elif row["reason_code"] == Reason.DISALLOWED:
         code = _ROBOTS_DENIED
     else:
         code = _GONE_CODES.get(row["http_status"], _GONE)
-    detail = row["redirect"] if row["status"].startswith("redir") else row["reason"]
+    detail = row["redirect"] if row["status"] in REDIRECTS else row["reason"]
     return {"code": code, "args": [detail] if detail else [], "lastModified": 0}
-
-
-def _is_parsed(row: Row) -> bool:
-    return bool(row["page_segment"]) and not (row["page.note"] or "").startswith("not parsed")
 
 
 def _parse_status(row: Row) -> Row | None:
     if not row["page_segment"]:
         return None
     note = row["page.note"]
-    major = 1 if _is_parsed(row) else 0 if "fetch.parse" in note else 2
-    return {"majorCode": major, "minorCode": 0, "args": [note] if note else []}
+    return {"majorCode": _PARSE_CODES[row["page.parse_state"]], "minorCode": 0, "args": [note] if note else []}
 
 
 def _markers(row: Row) -> dict[str, str]:
     marks = {
         "_injmrk_": "y" if row["depth"] == 0 and not row["hops"] else None,
         **dict.fromkeys(("_gnmrk_", "_ftcmrk_", "_updmrk_"), row["last_segment"]),
-        "__prsmrk__": row["page_segment"] if _is_parsed(row) else None,
+        "__prsmrk__": row["page_segment"] if row["page.parse_state"] == ParseState.PARSED else None,
         "_idxmrk_": row["page_segment"] if row["indexed"] else None,
         "dist": str(row["depth"]),
     }
@@ -127,19 +125,21 @@ VALUES = {
     "reprUrl": Value(("duplicate_of", "redirect"), lambda row: row["duplicate_of"] or row["redirect"]),
     "content": _plain("page.content"),
     "contentType": _plain("page.content_type"),
-    "protocolStatus": Value(("status", "reason", "http_status", "redirect", "last_fetch"), _protocol_status),
+    "protocolStatus": Value(
+        ("status", "reason", "reason_code", "http_status", "redirect", "last_fetch"), _protocol_status
+    ),
     "modifiedTime": _millis("modified"),
     "batchId": _plain("last_segment"),
     "title": _plain("page.title"),
     "text": _plain("page.text"),
-    "parseStatus": Value(("page.note",), _parse_status),
+    "parseStatus": Value(("page.note", "page.parse_state"), _parse_status),
     "signature": _plain("signature"),
     "score": _converted("score", lambda score: max(-_LARGEST_FLOAT, min(score, _LARGEST_FLOAT))),
     "headers": _plain("page.headers"),
     "outlinks": _converted("page.links", lambda links: {link["target"]: link["anchor"] or "" for link in links}),
     "inlinks": _plain("inlinks"),
     "metadata": Value(("metadata", "page.fields"), lambda row: (row["metadata"] or {}) | (row["page.fields"] or {})),
-    "markers": Value(("depth", "hops", "last_segment", "page.note", "indexed"), _markers),
+    "markers": Value(("depth", "hops", "last_segment", "page.parse_state", "indexed"), _markers),
     "jobstreamRecord": Value((*RECORD_EXTRAS, "metadata", "page.fields"), _record_extras),
     "jobstreamPage": Value(_of_page((*PAGE_EXTRAS, "links", "headers")), _page_extras),
 }

@@ -19,11 +19,12 @@ from crawl_ops.fetching.loop import FetchLoop
 from crawl_ops.steps.fetch.checkpoints import Checkpointer
 from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.steps.fetch.resume import SavedWork, pages_left
-from crawl_ops.steps.generate import injected
+from crawl_ops.steps.generate import FETCH_LIST, injected
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql, translate_errors
+from crawl_ops.storage.database import arrow, database, downloaded_sql, translate_errors
 from crawl_ops.storage.leases import Lease
 from crawl_ops.storage.manifest import Segment
+from crawl_ops.storage.schemas import CRAWLDB
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.urls.scope import Scope
 
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def fetch(crawl: Crawl, split: str, *, request: bool = True) -> int:
-    """Returns the number of attempts in the sealed segment. Without `request` it only seals what was saved."""
+    """Fetch a split, seal its segment and return the number of attempts. Without `request`, seal what was saved."""
     if (planned := unfinished_split(crawl, split)) is None:
         return 0
     folder = SegmentFolder(crawl, split)
@@ -86,20 +87,16 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
     if chain and chain.deadline:
         seconds = min(seconds, max(0.0, chain.deadline - time.time()))
     with database(crawl) as db:
-        db.execute(f"CREATE TEMP VIEW fetch_list AS FROM {downloaded_sql(crawl, [folder.fetch_list])}")
-        queues = dict(db.execute("SELECT DISTINCT host, queue FROM fetch_list").fetchall())
+        listed = downloaded_sql(crawl, [folder.fetch_list], FETCH_LIST)
+        queues = dict(db.execute(f"SELECT DISTINCT host, queue FROM {listed}").fetchall())
         follow = frozenset(inputs.follow if settings.fetch.follow else ())
-        named = [site for (site,) in db.execute("SELECT DISTINCT site FROM fetch_list").fetchall()]
+        named = [site for (site,) in db.execute(f"SELECT DISTINCT site FROM {listed}").fetchall()]
         sites = load_sites(crawl, db, master, {*queues, *follow}, named)
         scope = Scope(limits_of(settings), sites)
-        known = (
-            set(db.sql(f"FROM {downloaded_sql(crawl, [inputs.known])}").to_arrow_table()["url"].to_pylist())
-            if inputs.known
-            else set()
-        )
+        known = arrow(db, f"SELECT url FROM {downloaded_sql(crawl, [inputs.known], CRAWLDB)}")["url"]
         room = split.share.room - inputs.records.rows
-        frontier = Frontier(scope, follow, known, room, split.share.budgets, settings.scope.max_pages_per_host)
-        saved = SavedWork(crawl, db, checkpoints.chunks, frontier, settings.scope.obey_nofollow)
+        frontier = Frontier(scope, follow, set(known.to_pylist()), room, split.share.budgets)
+        saved = SavedWork(crawl, db, listed, checkpoints.chunks, frontier)
         checkpoints.earlier = saved.outcomes
         beside = (
             batch.splits
@@ -113,7 +110,7 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
             if batch and chain and chain != batch.chain
             else None
         )
-        jobs, links = saved.remaining_jobs(most), saved.followed_links()
+        jobs, links = saved.remaining_jobs(most), saved.followed_links(master)
     setup = replace(parser_setup(crawl, settings, split.name), sites=tuple(sites) if follow else (), follow=follow)
     hosts = Hosts(settings, states, queues, just_used=lease.inherited)
     with _saving(checkpoints, hosts):

@@ -20,13 +20,12 @@ from crawl_ops.storage.host_state import HostState, states_table
 from crawl_ops.storage.leases import Lease, LeaseLostError
 from crawl_ops.storage.manifest import File
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import REDIRECTS, STORED, Outcome
+from crawl_ops.storage.statuses import FAILED, REDIRECTS, STORED, Outcome
 
 log = logging.getLogger(__name__)
 
 _LOG_SECONDS = 10.0
 _GOOD = (*STORED, *REDIRECTS, Outcome.NOTMODIFIED)
-_BAD = (Outcome.RETRY, Outcome.GONE, Outcome.DEFERRED)
 
 
 class Checkpointer:
@@ -64,8 +63,8 @@ class Checkpointer:
         self._writer.submit(self._guarded, lambda: self._write_hosts(states))
 
     def report(self, tally: Mapping[str, int], queued: int) -> None:
-        good, bad = (sum(tally.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, _BAD))
-        old_good, old_bad = (sum(self.earlier.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, _BAD))
+        good, bad = (sum(tally.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, FAILED))
+        old_good, old_bad = (sum(self.earlier.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, FAILED))
         rate = (good + bad) / max(time.monotonic() - self._began, 0.25)
         self._progress = replace(self._progress, pages=good + old_good, errors=bad + old_bad, queued=queued, rate=rate)
 
@@ -100,12 +99,15 @@ class Checkpointer:
         logged = time.monotonic()
         while not self._done.wait(0.5 if self._crawl.fs.local_path("") else 2.0):
             self._guarded(self._renew)
-            with suppress(StorageError):
-                self.stop_now = self.stop_now or stop_requested(self._crawl, now=True) or self._is_closed()
-                self._write_progress()
+            self._guarded(self._look_around)
             if time.monotonic() - logged >= _LOG_SECONDS:
                 logged = time.monotonic()
                 log.info("%s", self._progress)
+
+    def _look_around(self) -> None:
+        with suppress(StorageError):  # An outage may pass, and these can wait.
+            self.stop_now = self.stop_now or stop_requested(self._crawl, now=True) or self._is_closed()
+            self._write_progress()
 
     def _renew(self) -> None:
         try:

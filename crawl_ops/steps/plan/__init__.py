@@ -30,7 +30,7 @@ _PLAN_LIFE = DAY
 
 
 def plan(crawl: Crawl, chain: Chain, run_id: str, parallel: int | None = None) -> Batch | None:
-    """The batch of a run; None if nothing is due. A run that is repeated gets the same answer."""
+    """Open a run's batch and return it, or None if nothing is due. A run that is repeated gets the same answer."""
     if (record := crawl.read_record(run_path(run_id), RunRecord)) is None:
         crawl.publish()
         drop_stale_request(crawl, chain)
@@ -42,7 +42,7 @@ def plan(crawl: Crawl, chain: Chain, run_id: str, parallel: int | None = None) -
 
 
 def planned_rest(crawl: Crawl, master: Manifest, chain: Chain) -> Plan | None:
-    """The splits that an earlier scan left, if they still hold for this chain."""
+    """Return the splits that an earlier scan left, if they still hold for this chain."""
     last = read_batch(crawl, master.closed_batch)
     if last is None or last.rest is None or chain.max_pages is not None:
         return None
@@ -115,7 +115,7 @@ def _scan(crawl: Crawl, master: Manifest, chain: Chain, parallel: int) -> Plan |
             counts[index] = count
         follows = settings.fetch.follow and not chain.once
         followers = _followers(selection, twins=parallel == 1 or settings.fetch.queue_by != "ip") if follows else {}
-        shares = _shares(counts, size, chain.pages_left, followers, scan.budgets())
+        shares = _shares(counts, size, chain.pages_left, followers, scan.caps.left())
     for index, share in shares.items():
         crawl.write_record(made.share_path(index), share)
     log.info("Planned %d URLs in %d splits", sum(counts.values()), len(counts))
@@ -124,7 +124,7 @@ def _scan(crawl: Crawl, master: Manifest, chain: Chain, parallel: int) -> Plan |
 
 
 def _followers(selection: Selection, *, twins: bool) -> dict[str, int]:
-    """The one split that may follow each host. It also gets the host's other name, if nothing is due there."""
+    """Choose the one split that may follow each host's links, and its `www.` twin's if nothing is due there."""
     followers, due = selection.last_splits(), set(selection.hosts)
     for host, split in list(followers.items()):
         if twins and not is_address(host) and twin_of(host) not in due and selection.is_exact:

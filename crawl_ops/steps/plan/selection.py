@@ -27,9 +27,7 @@ class Pace:
     crawl_delays: dict[str, float]
 
     def delay(self, host: str) -> float:
-        own = self.settings.hosts.get(host)
-        delay = self.settings.fetch.delay if own is None or own.delay is None else own.delay
-        return max(delay, self.crawl_delays.get(host, 0))
+        return max(self.settings.delay_of(host), self.crawl_delays.get(host, 0))
 
     def cap(self, host: str) -> int:
         delay = self.delay(host)

@@ -12,9 +12,7 @@ from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import UNTRIED, Outcome
-
-STATUSES = ("unfetched", "fetched", "notmodified", "redir_temp", "redir_perm", "gone", "duplicate")
+from crawl_ops.storage.statuses import FAILED, UNTRIED, Status
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class BatchReport:
 
     @property
     def failed(self) -> int:
-        return sum(self.outcomes.get(outcome, 0) for outcome in (Outcome.RETRY, Outcome.GONE, Outcome.DEFERRED))
+        return sum(self.outcomes.get(outcome, 0) for outcome in FAILED)
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Report:
 
 
 def stats(crawl: Crawl, batch_number: int | None) -> Report:
-    """A closed batch's report is kept, as `batches/N-report.json`."""
+    """Report on the master and on a closed batch, whose report is kept as `batches/N-report.json`."""
     master = crawl.current()
     if batch_number is None or batch_number > master.closed_batch:
         return Report(totals_of(master))
@@ -93,13 +91,13 @@ def totals(crawl: Crawl) -> Totals:
 
 
 def totals_of(master: Manifest) -> Totals:
-    """From the manifest alone."""
+    """Read the totals from the manifest alone."""
     return Totals(
         version=master.version,
         committed_at=master.committed_at,
         urls=master.rows(),
         pages=master.count("pages"),
-        statuses={status: master.count(status) for status in STATUSES if master.count(status)},
+        statuses={status.value: master.count(status) for status in Status if master.count(status)},
         hosts=master.rows("hosts"),
         segments=len(master.segments),
         bytes=sum(file.size for file in master.files()),
@@ -110,7 +108,7 @@ def totals_of(master: Manifest) -> Totals:
 
 
 def summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """Largest first."""
+    """Add counts up, and put the largest first."""
     return dict(sum(map(Counter, counts), Counter[str]()).most_common())
 
 

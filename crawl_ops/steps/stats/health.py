@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import HOST_OF_URL, database, downloaded_sql, one
 from crawl_ops.storage.manifest import Manifest, Segment
-from crawl_ops.storage.regions import holding, table_sql
-from crawl_ops.storage.schemas import CRAWLDB
+from crawl_ops.storage.regions import holding, regions_sql, table_sql
+from crawl_ops.storage.schemas import FETCHES
+from crawl_ops.storage.statuses import FAILED, Outcome
 from crawl_ops.urls.key import host_key
 
 _LEAST_TRIED = 5
@@ -14,7 +15,7 @@ _HOSTS_NAMED = 10
 
 
 def unhealthy(crawl: Crawl, before: Manifest, segments: Sequence[Segment]) -> list[str]:
-    """Dead links are normal, so a 404 counts only against a URL that used to give a page."""
+    """Say what is wrong with a batch. Dead links are normal, so a 404 counts only against a URL that had a page."""
     files = [segment.fetches for segment in segments if segment.fetches]
     if not files:
         return []
@@ -22,9 +23,11 @@ def unhealthy(crawl: Crawl, before: Manifest, segments: Sequence[Segment]) -> li
     with database(crawl) as db:
         db.execute(f"""
             CREATE TEMP TABLE tried AS
-            SELECT key, {HOST_OF_URL} AS host, error, outcome IN ('retry', 'deferred') OR http_status = 401 AS failed,
-                   outcome IN ('retry', 'gone', 'deferred') OR coalesce(empty, false) AS useless
-            FROM {downloaded_sql(crawl, files)} WHERE outcome NOT IN ('interim', 'skipped')""")
+            SELECT key, {HOST_OF_URL} AS host, error,
+                   outcome IN {Outcome.RETRY, Outcome.DEFERRED} OR http_status = 401 AS failed,
+                   outcome IN {FAILED} OR coalesce(empty, false) AS useless
+            FROM {downloaded_sql(crawl, files, FETCHES)}
+            WHERE outcome NOT IN {Outcome.INTERIM, Outcome.SKIPPED}""")
         tried, failed, error = one(
             db, "SELECT count(*), count(*) FILTER (failed), mode(error) FILTER (failed) FROM tried"
         )
@@ -37,7 +40,7 @@ def unhealthy(crawl: Crawl, before: Manifest, segments: Sequence[Segment]) -> li
         suspects = dict(db.execute(query).fetchall())
         regions = holding(before, "crawldb", sorted(f"{host_key(host)}:" for host in suspects))
         query = f"""
-            SELECT DISTINCT host FROM {downloaded_sql(crawl, (region.file for region in regions), CRAWLDB)}
+            SELECT DISTINCT host FROM {regions_sql(crawl, regions)}
             SEMI JOIN tried USING (key) WHERE page_segment IS NOT NULL ORDER BY host"""
         broken = [host for (host,) in db.execute(query).fetchall() if host in suspects]
     reasons += [f"{host} used to give pages and now gives only: {suspects[host]}" for host in broken[:_HOSTS_NAMED]]

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from crawl_ops.errors import DamageError, MissingFileError
-from crawl_ops.storage.database import duckdb_paths, storage_error
+from crawl_ops.storage.database import duckdb_paths
+from crawl_ops.storage.failures import storage_error
 from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.filesystems.ranged import RangedFile
 
