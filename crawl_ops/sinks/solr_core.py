@@ -9,7 +9,7 @@ import msgspec
 import requests
 
 from crawl_ops.errors import InputError, StorageError
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, RefusedError, TransientError, retried, root_cause
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, RefusedError, TransientError, is_transient, retried, root_cause
 
 USER, PASSWORD, TOKEN = "JOBSTREAM_SOLR_USER", "JOBSTREAM_SOLR_PASSWORD", "JOBSTREAM_SOLR_TOKEN"
 _EXAMPLE = "http://localhost:8983/solr/nutch"
@@ -104,7 +104,7 @@ class SolrCore:
             raise BadRequestError(self.url, cause)
         if status in (401, 403):
             raise RefusedError(f"{cause}. Set {USER} and {PASSWORD}, or {TOKEN}, to an account that may index.")
-        if status >= 500 or status in (408, 429):
+        if is_transient(status):
             raise TransientError(cause)
         raise RefusedError(f"no core answers there ({cause}). Give a core's address, such as {_EXAMPLE}.")
 

@@ -1,11 +1,10 @@
-"""Riding out a storage server's passing failures, for a bounded time."""
+"""Which failures of a server are transient, and the one loop that retries a request after them."""
 
 import logging
-import math
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from crawl_ops.errors import InputError, StorageError
@@ -16,6 +15,10 @@ T = TypeVar("T")
 CONNECT_TIMEOUT = 5
 READ_TIMEOUT = 60
 _PATIENCE = "JOBSTREAM_STORAGE_PATIENCE"
+_OUTAGE_ADVICE = (
+    "Check the address and that the storage is up, then run it again. "
+    f"{_PATIENCE} sets how many seconds an outage may last."
+)
 
 
 class TransientError(Exception):
@@ -23,43 +26,54 @@ class TransientError(Exception):
 
 
 class RefusedError(Exception):
-    """A failure that would recur. The message gives the cause and the way out."""
+    """A failure that would recur. The message gives the cause and the way out, and `code` the server's name for it."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
 
 
-def retried(action: str, attempt: Callable[[], T]) -> T:
-    """Repeat an attempt until it succeeds or patience runs out. `action` completes "Cannot ..."."""
-    deadline = math.inf
-    pause = 0.1
+def is_transient(status: int) -> bool:
+    """Return whether a request that got this HTTP status may succeed if it is sent again."""
+    return status >= 500 or status in (408, 429)
+
+
+def retried(
+    action: str, attempt: Callable[[], T], pauses: Iterable[float] | None = None, advice: str = _OUTAGE_ADVICE
+) -> T:
+    """Return the result of `attempt`, calling it again after each pause for as long as it raises TransientError.
+
+    Without `pauses`, back off until the storage patience runs out. Raise StorageError on a RefusedError, or with
+    `advice` after the last pause. `action` completes "Cannot ...", so it must hold no secret.
+    """
+    remaining = None if pauses is None else iter(pauses)
     while True:
         try:
             return attempt()
         except RefusedError as error:
             raise StorageError(f"Cannot {action}: {error}") from error
         except TransientError as error:
-            if deadline == math.inf:  # Counted from the first failure, as a long upload has not been waiting.
-                patience = _patience()
-                deadline = time.monotonic() + patience
-                if patience:
-                    log.warning("Cannot %s yet: %s. Trying for %g s more.", action, error, patience)
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise StorageError(
-                    f"Cannot {action}: {error}. Check the address and that the storage is up, then run it again. "
-                    f"{_PATIENCE} sets how many seconds an outage may last."
-                ) from error
-            time.sleep(min(left, pause * random.uniform(0.5, 1)))
-            pause = min(2 * pause, 4)
+            remaining = remaining or _back_off(action, error)
+            if (pause := next(remaining, None)) is None:
+                raise StorageError(f"Cannot {action}: {error}. {advice}") from error
+            time.sleep(pause)
 
 
 def root_cause(error: BaseException) -> str:
-    """Such as "Connection refused", which HTTP clients bury under several errors of their own."""
+    """Return the innermost error's text, such as "Connection refused", which HTTP clients bury under their own."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
 
 
-def _patience() -> float:
+def _back_off(action: str, first_failure: TransientError) -> Iterator[float]:
+    """Yield growing pauses. Patience counts from the first failure, as a long upload has not been waiting."""
     text = os.environ.get(_PATIENCE) or "20"
     if not text.replace(".", "", 1).isdecimal():
         raise InputError(f"{_PATIENCE} is {text!r}. Set it to a number of seconds, such as 20.")
-    return float(text)
+    if patience := float(text):
+        log.warning("Cannot %s yet: %s. Trying for %g s more.", action, first_failure, patience)
+    deadline, pause = time.monotonic() + patience, 0.1
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(left, pause * random.uniform(0.5, 1))
+        pause = min(2 * pause, 4)

@@ -1,14 +1,14 @@
 """A small client of Airflow's REST API."""
 
-import time
 from typing import Any
 from urllib.parse import quote
 
 import requests
 
-from crawl_ops.errors import JobStreamError
+from crawl_ops.storage.retries import RefusedError, TransientError, is_transient, retried
 
-_ATTEMPTS = 6
+_PAUSES = (0, 0.2, 0.4, 0.6, 0.8)  # overlapping writes on SQLite give a transient 500
+_ADVICE = "Run the command again."
 _PAGE = 100
 
 
@@ -23,9 +23,9 @@ class Api:
         self._session.close()
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        """The JSON answer, or None if there is no such thing, or if the thing to create exists already."""
-        cause = ""
-        for attempt in range(_ATTEMPTS):
+        """Send a request and return its JSON. Return None if the resource is absent, or is to be made and exists."""
+
+        def attempt() -> Any:
             try:
                 if "Authorization" not in self._session.headers:
                     self._log_in()
@@ -33,19 +33,19 @@ class Api:
                     method, f"{self._url}/api/v2/{path}", json=body, params=query, timeout=60
                 )
             except requests.RequestException as error:
-                cause = type(error).__name__
-            else:
-                if response.ok:
-                    return response.json() if response.content else None
-                if response.status_code in (404, 409):
-                    return None
-                cause = f"HTTP {response.status_code}: {response.text[:500]}"
-                if response.status_code in (401, 403):
-                    del self._session.headers["Authorization"]  # a crawl can outlast its token
-                elif response.status_code < 500:  # overlapping writes on SQLite give a passing 500
-                    break
-            time.sleep(0.2 * attempt)
-        raise JobStreamError(f"Airflow at {self._url} failed {method} {path} ({cause}). Run the command again.")
+                raise TransientError(type(error).__name__) from None
+            if response.ok:
+                return response.json() if response.content else None
+            if response.status_code in (404, 409):
+                return None
+            cause = f"HTTP {response.status_code}: {response.text[:500]}"
+            if response.status_code in (401, 403):
+                del self._session.headers["Authorization"]  # a crawl can outlast its token
+            elif not is_transient(response.status_code):
+                raise RefusedError(f"{cause}. {_ADVICE}")
+            raise TransientError(cause)
+
+        return retried(f"{method} {path} on Airflow at {self._url}", attempt, _PAUSES, _ADVICE)
 
     def task_instances(self, dag_id: str, run_id: str) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []

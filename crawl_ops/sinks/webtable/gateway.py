@@ -1,6 +1,5 @@
 """A client for HBase's REST gateway. Keys travel in base64, since the gateway reads `*` and `,` in a plain one."""
 
-import time
 from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,9 +13,11 @@ from crawl_ops.errors import InputError, JobStreamError
 from crawl_ops.settings.secrets import expand
 from crawl_ops.sinks.webtable.cells import Cells
 from crawl_ops.sinks.webtable.table import DEFAULT_NAME
+from crawl_ops.storage.retries import RefusedError, TransientError, is_transient, retried
 
 _TIMEOUTS = (10, 300)
 _PAUSES = (0.5, 2.0)
+_ADVICE = "Check the server and run it again."
 _LONGEST_QUERY = 6000
 _KEYS_ONLY = '{"type": "KeyOnlyFilter"}'
 
@@ -118,21 +119,19 @@ class Gateway:
     def _call(
         self, method: str, path: str, json: Any = None, *, may_be_absent: bool = False, repeatable: bool = True
     ) -> requests.Response:
-        for pause in (*(_PAUSES if repeatable else ()), 0):
+        def attempt() -> requests.Response:
             try:
                 answer = self._session.request(
                     method, f"{self._url}/{path}", json=json, timeout=_TIMEOUTS, allow_redirects=False
                 )
             except requests.RequestException as error:
-                cause = f"its REST gateway does not answer ({type(error).__name__})"
-            else:
-                if answer.status_code < 300 or (may_be_absent and answer.status_code == requests.codes.not_found):
-                    return answer
-                cause = f"its REST gateway answered {answer.status_code} {' '.join(answer.text.split())[:300]}"
-                if answer.status_code < 500:
-                    break
-            time.sleep(pause)
-        raise JobStreamError(f"Cannot use {self.name}: {cause}. Check the server and run it again.")
+                raise TransientError(f"its REST gateway does not answer ({type(error).__name__})") from None
+            if answer.status_code < 300 or (may_be_absent and answer.status_code == requests.codes.not_found):
+                return answer
+            cause = f"its REST gateway answered {answer.status_code} {' '.join(answer.text.split())[:300]}"
+            raise TransientError(cause) if is_transient(answer.status_code) else RefusedError(f"{cause}. {_ADVICE}")
+
+        return retried(f"use {self.name}", attempt, _PAUSES if repeatable else (), _ADVICE)
 
     def _json(self, answer: requests.Response) -> Any:
         try:

@@ -13,7 +13,14 @@ import requests
 
 from crawl_ops.storage.filesystems.protocol import RemoteLocation
 from crawl_ops.storage.filesystems.streams import CHUNK
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, RefusedError, TransientError, root_cause
+from crawl_ops.storage.retries import (
+    CONNECT_TIMEOUT,
+    READ_TIMEOUT,
+    RefusedError,
+    TransientError,
+    is_transient,
+    root_cause,
+)
 
 _PERMISSION = "Grant this user access, or name another: webhdfs://USER@HOST:PORT/PATH."
 _QUOTA = "Free some space or raise the quota, then run it again."
@@ -33,12 +40,6 @@ _LASTING = {
     "PathIsNotEmptyDirectoryException": _PATH,
 }
 _NOT_WEBHDFS = "Check that the port is the NameNode's HTTP port, usually 9870."
-
-
-class HdfsRefusedError(RefusedError):
-    def __init__(self, exception: str, message: str) -> None:
-        super().__init__(message)
-        self.exception = exception
 
 
 class PastTheEndError(RefusedError):
@@ -151,7 +152,7 @@ def _failure(reply: requests.Response) -> Exception:
     status = reply.status_code
     remote = _json(reply).get("RemoteException")
     if not isinstance(remote, dict):  # A proxy's 404 says nothing about the file.
-        if status >= 500 or status in (408, 429):
+        if is_transient(status):
             return TransientError(f"the server answered HTTP {status}")
         if status in (401, 403):
             return RefusedError(
@@ -163,7 +164,7 @@ def _failure(reply: requests.Response) -> Exception:
     if "out of the range [0," in message or "Cannot seek after EOF" in message:
         return PastTheEndError(message)
     if exception in _LASTING:
-        return HdfsRefusedError(exception, f"{message}. {_LASTING[exception]}")
+        return RefusedError(f"{message}. {_LASTING[exception]}", exception)
     return TransientError(message)
 
 

@@ -15,7 +15,15 @@ from typing import Any, BinaryIO
 from crawl_ops.errors import InputError, MissingFileError
 from crawl_ops.storage.filesystems.protocol import FileInfo, RemoteLocation
 from crawl_ops.storage.filesystems.streams import CHUNK, destination, size_of, source
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, RefusedError, TransientError, retried, root_cause
+from crawl_ops.storage.retries import (
+    CONNECT_TIMEOUT,
+    READ_TIMEOUT,
+    RefusedError,
+    TransientError,
+    is_transient,
+    retried,
+    root_cause,
+)
 
 try:
     import boto3  # type: ignore[import-untyped]
@@ -46,12 +54,6 @@ class S3Access:
     profile: str | None = None
     endpoint: str | None = None
     verify: bool | str | None = None
-
-
-class _S3RefusedError(RefusedError):
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class S3FileSystem:
@@ -112,7 +114,7 @@ class S3FileSystem:
             into.truncate()
             try:
                 body = self._call("get_object", Key=self._prefix + path, **extent)["Body"]
-            except _S3RefusedError as error:
+            except RefusedError as error:
                 if error.code == "NoSuchKey":
                     raise MissingFileError(f"{self.location}/{path} does not exist.") from error
                 if error.code == "InvalidRange":
@@ -127,7 +129,7 @@ class S3FileSystem:
         """Asks for one byte: the 404 of a HEAD is the same for a missing key, a missing bucket and a wrong server."""
         try:
             found = self._call("get_object", Key=self._prefix + path, Range="bytes=0-0")
-        except _S3RefusedError as error:
+        except RefusedError as error:
             if error.code == "NoSuchKey":
                 return None
             if error.code != "InvalidRange":
@@ -149,7 +151,7 @@ class S3FileSystem:
                 attempts += 1
                 try:
                     self._call(operation, Key=key, **condition, **request)
-                except _S3RefusedError as error:
+                except RefusedError as error:
                     if error.code not in ("PreconditionFailed", "NoSuchUpload"):
                         raise
                     found = self._describe(path) if attempts > 1 else None
@@ -234,10 +236,10 @@ def _classified() -> Iterator[None]:
         details = error.response.get("Error", {})
         code = details.get("Code") or str(status)
         cause = f"{details.get('Message') or 'the server refused'} ({code})"
-        if status >= 500 or status in (408, 429) or code in _PASSING:
+        if is_transient(status) or code in _PASSING:
             raise TransientError(cause) from error
         advice = "Create the bucket, or correct its name." if code == "NoSuchBucket" else _KEYS
-        raise _S3RefusedError(code, f"{cause}. {advice}") from error
+        raise RefusedError(f"{cause}. {advice}", code) from error
     except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise RefusedError(f"{root_cause(error)}. Name your authority's file in AWS_CA_BUNDLE.") from error

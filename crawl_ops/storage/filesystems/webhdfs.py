@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from crawl_ops.errors import MissingFileError, StorageError
-from crawl_ops.storage.filesystems.namenode import Endpoint, HdfsRefusedError, NameNode, PastTheEndError
+from crawl_ops.storage.filesystems.namenode import Endpoint, NameNode, PastTheEndError
 from crawl_ops.storage.filesystems.protocol import FileInfo, RemoteLocation
 from crawl_ops.storage.filesystems.streams import destination, size_of, source
 from crawl_ops.storage.retries import RefusedError, TransientError, retried
@@ -88,8 +88,8 @@ class WebHdfsFileSystem:
             try:
                 with suppress(PastTheEndError):
                     self._namenode.open(self._root.below(path), into, **extent)
-            except HdfsRefusedError as error:
-                if error.exception == _ABSENT:
+            except RefusedError as error:
+                if error.code == _ABSENT:
                     raise MissingFileError(f"{self.location}/{path} does not exist.") from error
                 raise
 
@@ -99,8 +99,8 @@ class WebHdfsFileSystem:
         def attempt() -> Any:
             try:
                 return self._namenode.call("GET", operation, self._root.below(path))
-            except HdfsRefusedError as error:
-                if error.exception == _ABSENT:
+            except RefusedError as error:
+                if error.code == _ABSENT:
                     return None
                 raise
 
@@ -116,12 +116,12 @@ class WebHdfsFileSystem:
             attempts += 1
             try:
                 answer = self._namenode.call("PUT", "RENAME", self._root.below(staged), **target)
-            except HdfsRefusedError as error:
-                if error.exception == "FileAlreadyExistsException" and rename_option == "NONE":
+            except RefusedError as error:
+                if error.code == "FileAlreadyExistsException" and rename_option == "NONE":
                     self._discard(staged)
                     return False
                 # The source is checked first, so an earlier attempt whose reply was lost has moved it.
-                if error.exception == _ABSENT and attempts > 1:
+                if error.code == _ABSENT and attempts > 1:
                     return rename_option == "OVERWRITE" or self._holds(path, data)
                 raise
             if answer is not None:

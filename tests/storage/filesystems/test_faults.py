@@ -97,7 +97,7 @@ def test_a_replacement_whose_reply_was_lost_is_done(rig):
 
 
 @pytest.mark.parametrize("fault", [Fault.LOSE_REPLY, (503, "text/html", b"<p>Busy")])
-def test_passing_failures_are_retried(rig, tmp_path, fault):
+def test_transient_failures_are_retried(rig, tmp_path, fault):
     for operation in operations(rig.fs, tmp_path):
         rig.proxy.fail("", fault)
         operation()
