@@ -1,22 +1,19 @@
-"""The crawl's documents in Solr, under the field names of Nutch's schema."""
+"""Solr as a search engine for the crawl, with the field names of Nutch's schema."""
 
 import logging
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
-import pyarrow as pa
+import msgspec
+import requests
 
-from crawl_ops.errors import StorageError
-from crawl_ops.escaping import for_terminal
-from crawl_ops.search.documents import DocumentChanges, document_changes
-from crawl_ops.sinks.sink import feed_sink
-from crawl_ops.sinks.solr_core import BadRequestError, SolrCore
+from crawl_ops.errors import InputError, StorageError
+from crawl_ops.sinks.search_engine import BadRequestError, EngineUpdate, update_engine
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database, name_values
-from crawl_ops.storage.feed import Cursor
-from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.retries import CONNECT_TIMEOUT, RefusedError, TransientError, is_transient, retried, root_cause
 
 log = logging.getLogger(__name__)
 
@@ -35,93 +32,76 @@ FIELDS: dict[str, dict[str, Any]] = {
     "boost": {"type": "pfloat"},
     "subcollection": {**_STRING, "multiValued": True},
 }
-_AT_ONCE = 1000
-_REFUSALS_IN_A_ROW = 100
-
-
-@dataclass(frozen=True)
-class SolrUpdate:
-    url: str
-    written: int
-    removed: int
-    refused: int
-    started_over: str | None
-
-    def __str__(self) -> str:
-        refused = f", {self.refused:,} refused" if self.refused else ""
-        everything = f" (everything was sent: {self.started_over})" if self.started_over else ""
-        return f"Solr at {self.url}: {self.written:,} written, {self.removed:,} removed{refused}{everything}."
+USER, PASSWORD, TOKEN = "JOBSTREAM_SOLR_USER", "JOBSTREAM_SOLR_PASSWORD", "JOBSTREAM_SOLR_TOKEN"
+_EXAMPLE = "http://localhost:8983/solr/nutch"
+_READ_TIMEOUT = 300  # A commit may wait for a new searcher.
+_IDS_AT_ONCE = 10_000
 
 
 def index_solr(
     crawl: Crawl, url: str, *, rebuild: bool = False, warn: Callable[[str], None] = log.warning
-) -> SolrUpdate:
-    """Bring a core up to the crawl. Each document that it refuses goes to `warn`, and is left out until it changes."""
-    with closing(SolrCore(url)) as core, database(crawl) as db:
-        sink = _SolrSink(core, db, crawl.current().crawl_id, warn)
-        core.require(FIELDS)
-        # A core that was emptied or made afresh is behind any cursor.
-        is_empty = not core.count(sink.own_documents)
-        sent = feed_sink(crawl, sink, _documents, rebuild=rebuild or is_empty, begin=_with_links)
-    reason = "the core held none of this crawl" if is_empty else sent.started_over
-    return SolrUpdate(core.url, sent.written - sink.refused, sent.removed + sink.swept, sink.refused, reason)
+) -> EngineUpdate:
+    """Bring a Solr core up to date with the crawl. Each document that it refuses goes to `warn`."""
+    with closing(SolrCore(url, crawl.current().crawl_id)) as core:
+        core.add_missing_fields()
+        return update_engine(crawl, core, rebuild=rebuild, warn=warn)
 
 
-def _with_links(crawl: Crawl, cursor: Cursor | None) -> tuple[Manifest, Cursor | None]:
-    changes = document_changes(crawl, cursor)
-    return changes.master, changes.since
+class SolrCore:
+    """A `SearchEngine` over the JSON interface of one core or collection. `subcollection` marks a crawl's documents."""
 
+    name = "Solr"
 
-def _documents(crawl: Crawl, master: Manifest, cursor: Cursor | None) -> Iterator[pa.Table]:
-    changes = DocumentChanges(crawl, master, cursor)
-    for removed, batches in ((True, changes.removed()), (False, changes.documents())):
-        for batch in batches:
-            yield pa.Table.from_batches([batch]).append_column("removed", pa.repeat(removed, len(batch)))
-
-
-class _SolrSink:
-    """The core may hold other documents, and goes on answering. So a start-over empties nothing: it ends by
-    deleting the documents that bear this crawl's mark and were not sent."""
-
-    def __init__(self, core: SolrCore, db: Database, crawl_id: str, warn: Callable[[str], None]) -> None:
-        self._warn = warn
-        self._core = core
-        self._db = db
+    def __init__(self, url: str, crawl_id: str) -> None:
+        self.url = _validate_address(url)
         self._mark = f"jobstream{crawl_id}"  # One word, whichever way the field is analysed.
-        self._sweeping = False
-        self._accepted = self._in_a_row = 0
-        self._refused: list[str] = []
-        self._last_cause = ""
-        self.own_documents = f"subcollection:{self._mark}"
-        self.swept = 0
+        self._session = requests.Session()
+        if token := os.environ.get(TOKEN, "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise InputError(f"{TOKEN} holds a character that no token has. Set it again.")
+            self._session.headers["Authorization"] = f"Bearer {token}"
+        elif user := os.environ.get(USER):
+            self._session.auth = requests.auth.HTTPBasicAuth(user.encode(), os.environ.get(PASSWORD, "").encode())
 
-    @property
-    def target(self) -> str:
-        return self._core.url
+    def close(self) -> None:
+        self._session.close()
 
-    @property
-    def refused(self) -> int:
-        return len(self._refused)
+    def add_missing_fields(self) -> None:
+        """Add those fields that the schema lacks. Left to guess, Solr takes a first title of "404" for a number."""
+        reply = self._call("schema/fields", {"fl": ",".join(FIELDS), "includeDynamic": "true"}, optional=True)
+        if not reply:  # An account that may only index cannot read the schema.
+            return
+        if missing := sorted(FIELDS.keys() - {field["name"] for field in reply["fields"]}):
+            try:
+                self._call("schema", body={"add-field": [{"name": name, **FIELDS[name]} for name in missing]})
+            except StorageError as error:
+                raise StorageError(f"Add these fields to the core's schema: {', '.join(missing)}. {error}") from error
 
-    def clear(self) -> None:
-        self._sweeping = True
-        self._db.execute("CREATE TEMP TABLE sent (id VARCHAR); CREATE TEMP TABLE held (id VARCHAR)")
+    def is_empty(self) -> bool:
+        return not self._select(rows=0)["response"]["numFound"]
 
-    def write(self, rows: pa.Table) -> None:
-        self._add([self._document(row) for row in rows.drop_columns("fields").to_pylist()])
-        if self._sweeping:
-            self._note("sent", rows["url"].to_pylist())
+    def ids(self) -> Iterator[list[str]]:
+        cursor = "*"
+        while True:
+            page = self._select(rows=_IDS_AT_ONCE, fl="id", sort="id asc", cursorMark=cursor)
+            yield [document["id"] for document in page["response"]["docs"]]
+            if page["nextCursorMark"] == cursor:
+                return
+            cursor = page["nextCursorMark"]
 
-    def remove(self, rows: pa.Table) -> None:
-        self._delete(rows["url"].to_pylist())
+    def add(self, rows: list[dict[str, Any]]) -> dict[str, str]:
+        # A tolerant update chain lists what it skipped. Any other fails the request at the first bad document.
+        reply = self._call("update", body=[self._document(row) for row in rows])
+        return {error["id"]: error["message"] for error in reply["responseHeader"].get("errors", ())}
+
+    def delete(self, ids: list[str]) -> None:
+        self._call("update", body={"delete": ids})
 
     def commit(self) -> None:
-        if self._sweeping and self._refused and not self._accepted:
-            raise self._refuses_all()
-        self._delete(self._refused)  # Or the page's earlier text would still be found.
-        self._core.update({"commit": {}})
-        if self._sweeping:
-            self._sweep()
+        self._call("update", body={"commit": {}})
+
+    def _select(self, **params: object) -> dict[str, Any]:
+        return self._call("select", {"q": f"subcollection:{self._mark}", "defType": "lucene", **params})
 
     def _document(self, row: dict[str, Any]) -> dict[str, Any]:
         document = {
@@ -141,43 +121,55 @@ class _SolrSink:
         }
         return {name: value for name, value in document.items() if value is not None}
 
-    def _add(self, documents: list[dict[str, Any]]) -> None:
-        """Solr stops at the first bad document, so a refused batch is halved until that one is alone."""
+    def _call(
+        self, path: str, params: Mapping[str, Any] | None = None, body: object = None, *, optional: bool = False
+    ) -> dict[str, Any]:
+        """GET a path, or POST `body` to it, and return the reply: {} if it is `optional` and forbidden or absent."""
+        data = None if body is None else msgspec.json.encode(body)
+
+        def attempt() -> dict[str, Any]:
+            try:
+                reply = self._session.request(
+                    "GET" if data is None else "POST",
+                    f"{self.url}/{path}",
+                    params={**(params or {}), "wt": "json"},
+                    data=data,
+                    headers={"Content-Type": "application/json"} if data else None,
+                    timeout=(CONNECT_TIMEOUT, _READ_TIMEOUT),
+                    allow_redirects=False,
+                )
+            except requests.RequestException as error:
+                raise TransientError(root_cause(error)) from error
+            return {} if optional and reply.status_code in (401, 403, 404) else self._answer(reply)
+
+        return retried(f"use Solr at {self.url}", attempt)
+
+    def _answer(self, reply: requests.Response) -> dict[str, Any]:
         try:
-            skipped = self._core.update(documents)
-        except BadRequestError as error:
-            if half := len(documents) // 2:
-                self._add(documents[:half])
-                self._add(documents[half:])
-                return
-            skipped = [{"id": documents[0]["id"], "message": error.cause}]
-        self._accepted += len(documents) - len(skipped)
-        self._in_a_row = self._in_a_row + len(skipped) if len(skipped) == len(documents) else 0
-        for refusal in skipped:
-            self._warn(for_terminal(f"Solr refused {refusal['id']}: {refusal['message']}"))
-            self._refused.append(refusal["id"])
-            self._last_cause = refusal["message"]
-        if self._in_a_row >= _REFUSALS_IN_A_ROW:
-            raise self._refuses_all()
+            answer = dict(reply.json())
+        except (ValueError, TypeError):
+            answer = {}
+        status, error = reply.status_code, answer.get("error")
+        cause = str((isinstance(error, dict) and error.get("msg")) or f"HTTP {status}")[:500].strip().rstrip(".")
+        if status == 200 and ("responseHeader" in answer or "response" in answer):
+            return {"responseHeader": {}, **answer}
+        if status == 413 or (status == 400 and error):
+            raise BadRequestError(f"Solr at {self.url} refused a request: {cause}. Check the core's schema.", cause)
+        if status in (401, 403):
+            raise RefusedError(f"{cause}. Set {USER} and {PASSWORD}, or {TOKEN}, to an account that may index.")
+        if is_transient(status):
+            raise TransientError(cause)
+        raise RefusedError(f"no core answers there ({cause}). Give a core's address, such as {_EXAMPLE}.")
 
-    def _refuses_all(self) -> StorageError:
-        return StorageError(
-            f"Solr at {self.target} refuses every document: {self._last_cause}. Mend its schema and run it again."
-        )
 
-    def _delete(self, ids: list[str]) -> None:
-        for start in range(0, len(ids), _AT_ONCE):
-            self._core.update({"delete": ids[start : start + _AT_ONCE]})
-
-    def _sweep(self) -> None:
-        for ids in self._core.ids(self.own_documents):
-            self._note("held", ids)
-        for batch in self._db.sql("FROM held ANTI JOIN sent USING (id)").to_arrow_reader(_AT_ONCE):
-            self._delete(batch["id"].to_pylist())
-            self.swept += len(batch)
-        if self.swept:
-            self._core.update({"commit": {}})
-
-    def _note(self, table: str, ids: list[str]) -> None:
-        name_values(self._db, "ids", "id", ids)
-        self._db.execute(f"INSERT INTO {table} FROM ids")
+def _validate_address(url: str) -> str:
+    if "@" in url:  # The message must not repeat it.
+        raise InputError(f"Leave the account out of Solr's address, and set {USER} and {PASSWORD}.")
+    try:
+        parts = urlsplit(url)
+        is_good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_good = False
+    if not is_good or "?" in url or "#" in url:
+        raise InputError(f"{url!r} is not the address of a Solr core. Give one such as {_EXAMPLE}.")
+    return url.rstrip("/")
