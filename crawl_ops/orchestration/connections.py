@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from crawl_ops.errors import InputError
 from crawl_ops.storage.filesystems.protocol import FileSystem, RemoteLocation
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, READ_TIMEOUT, TransientError
+from crawl_ops.storage.filesystems.remote import CONNECT_TIMEOUT, READ_TIMEOUT
+from crawl_ops.storage.retries import TransientError
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection

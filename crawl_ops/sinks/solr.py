@@ -13,7 +13,7 @@ import requests
 from crawl_ops.errors import InputError, StorageError
 from crawl_ops.sinks.search_engine import BadRequestError, EngineUpdate, update_engine
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.retries import CONNECT_TIMEOUT, RefusedError, TransientError, is_transient, retried, root_cause
+from crawl_ops.storage.retries import RefusedError, TransientError, is_transient, retried, root_cause
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ FIELDS: dict[str, dict[str, Any]] = {
 }
 USER, PASSWORD, TOKEN = "JOBSTREAM_SOLR_USER", "JOBSTREAM_SOLR_PASSWORD", "JOBSTREAM_SOLR_TOKEN"
 _EXAMPLE = "http://localhost:8983/solr/nutch"
-_READ_TIMEOUT = 300  # A commit may wait for a new searcher.
+_TIMEOUTS = (5, 300)  # A commit may wait for a new searcher.
 _IDS_AT_ONCE = 10_000
 
 
@@ -135,7 +135,7 @@ class SolrCore:
                     params={**(params or {}), "wt": "json"},
                     data=data,
                     headers={"Content-Type": "application/json"} if data else None,
-                    timeout=(CONNECT_TIMEOUT, _READ_TIMEOUT),
+                    timeout=_TIMEOUTS,
                     allow_redirects=False,
                 )
             except requests.RequestException as error:

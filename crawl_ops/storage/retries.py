@@ -12,8 +12,6 @@ from crawl_ops.errors import InputError, StorageError
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-CONNECT_TIMEOUT = 5
-READ_TIMEOUT = 60
 _PATIENCE = "JOBSTREAM_STORAGE_PATIENCE"
 _OUTAGE_ADVICE = (
     "Check the address and that the storage is up, then run it again. "

@@ -17,10 +17,7 @@ from crawl_ops.storage.filesystems.streams import CHUNK, destination
 class LocalFileSystem:
     def __init__(self, root: str | Path) -> None:
         self._root = Path(os.path.abspath(Path(root).expanduser()))  # noqa: PTH100 - resolve() would follow links
-
-    @property
-    def location(self) -> str:
-        return str(self._root)
+        self.location = str(self._root)
 
     def local_path(self, path: str) -> Path:
         return self._root / path

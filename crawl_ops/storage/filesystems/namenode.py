@@ -12,15 +12,9 @@ from urllib.parse import quote
 import requests
 
 from crawl_ops.storage.filesystems.protocol import RemoteLocation
+from crawl_ops.storage.filesystems.remote import CONNECT_TIMEOUT, READ_TIMEOUT, NotFoundError, PastTheEndError
 from crawl_ops.storage.filesystems.streams import CHUNK
-from crawl_ops.storage.retries import (
-    CONNECT_TIMEOUT,
-    READ_TIMEOUT,
-    RefusedError,
-    TransientError,
-    is_transient,
-    root_cause,
-)
+from crawl_ops.storage.retries import RefusedError, TransientError, is_transient, root_cause
 
 _PERMISSION = "Grant this user access, or name another: webhdfs://USER@HOST:PORT/PATH."
 _QUOTA = "Free some space or raise the quota, then run it again."
@@ -40,10 +34,6 @@ _LASTING = {
     "PathIsNotEmptyDirectoryException": _PATH,
 }
 _NOT_WEBHDFS = "Check that the port is the NameNode's HTTP port, usually 9870."
-
-
-class PastTheEndError(RefusedError):
-    """A read began at or after the end of the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +154,8 @@ def _failure(reply: requests.Response) -> Exception:
     if "out of the range [0," in message or "Cannot seek after EOF" in message:
         return PastTheEndError(message)
     if exception in _LASTING:
-        return RefusedError(f"{message}. {_LASTING[exception]}", exception)
+        refusal = NotFoundError if exception == "FileNotFoundException" else RefusedError
+        return refusal(f"{message}. {_LASTING[exception]}", exception)
     return TransientError(message)
 
 

@@ -1,6 +1,5 @@
 """A crawl on S3, or on a server like it that honours `If-None-Match` on writes."""
 
-import io
 import shutil
 import threading
 import uuid
@@ -12,18 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from crawl_ops.errors import InputError, MissingFileError
+from crawl_ops.errors import InputError
+from crawl_ops.storage.filesystems import remote
 from crawl_ops.storage.filesystems.protocol import FileInfo, RemoteLocation
-from crawl_ops.storage.filesystems.streams import CHUNK, destination, size_of, source
-from crawl_ops.storage.retries import (
-    CONNECT_TIMEOUT,
-    READ_TIMEOUT,
-    RefusedError,
-    TransientError,
-    is_transient,
-    retried,
-    root_cause,
-)
+from crawl_ops.storage.filesystems.remote import NotFoundError, PastTheEndError, RemoteFileSystem
+from crawl_ops.storage.filesystems.streams import CHUNK, size_of, source
+from crawl_ops.storage.retries import RefusedError, TransientError, is_transient, root_cause
 
 try:
     import boto3  # type: ignore[import-untyped]
@@ -37,6 +30,7 @@ PART_SIZE = 16 * 1024 * 1024
 _MOST_PARTS = 10_000
 _UPLOADERS = 4
 _WRITER = "jobstream-write"
+_REFUSALS = {"NoSuchKey": NotFoundError, "InvalidRange": PastTheEndError}
 _PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "IncompleteBody", "InternalError"}
 # botocore takes any 200 for a success, so a proxy's welcome page would be an empty crawl.
 _ALWAYS_HAS = {"list_objects_v2": "IsTruncated", "get_object": "ETag", "put_object": "ETag"}
@@ -56,33 +50,16 @@ class S3Access:
     verify: bool | str | None = None
 
 
-class S3FileSystem:
+class S3FileSystem(RemoteFileSystem):
     def __init__(self, location: RemoteLocation, bucket: str, prefix: str, access: S3Access | None = None) -> None:
-        self._location, self._bucket = location, bucket
+        self.location, self._bucket = str(location), bucket
         self._prefix = f"{prefix}/" if prefix else ""
         self._access = access or S3Access()
         self._client: Any = None
         self._client_lock = threading.Lock()
 
-    @property
-    def location(self) -> str:
-        return str(self._location)
-
-    def local_path(self, path: str) -> None:
-        return None
-
-    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        last = "" if length is None else start + max(length, 1) - 1
-        buffer = io.BytesIO()
-        self._copy(path, buffer, **({"Range": f"bytes={start}-{last}"} if start or length is not None else {}))
-        return buffer.getvalue()[:length]
-
-    def download(self, path: str, target: Path) -> None:
-        with destination(target) as file:
-            self._copy(path, file)
-
     def stat(self, path: str) -> FileInfo | None:
-        found = retried(self._action("read", path), partial(self._describe, path))
+        found = self._retried("read", path, partial(self._describe, path))
         if found is None:
             return None
         size = int(found["ContentRange"].rpartition("/")[2]) if "ContentRange" in found else found["ContentLength"]
@@ -91,7 +68,7 @@ class S3FileSystem:
     def list(self, folder: str = "") -> Iterator[FileInfo]:
         query = {"Prefix": self._prefix + (f"{folder.strip('/')}/" if folder else "")}
         while True:
-            page = retried(self._action("list", folder), partial(self._call, "list_objects_v2", **query))
+            page = self._request("list", folder, "list_objects_v2", **query)
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):  # Some tools mark a folder with an empty object.
                     yield FileInfo(item["Key"][len(self._prefix) :], item["Size"], item["LastModified"].timestamp())
@@ -106,41 +83,29 @@ class S3FileSystem:
         return self._write(path, data, IfNoneMatch="*")
 
     def delete(self, path: str) -> None:
-        retried(self._action("delete", path), partial(self._call, "delete_object", Key=self._prefix + path))
+        self._request("delete", path, "delete_object", Key=self._prefix + path)
 
-    def _copy(self, path: str, into: BinaryIO, **extent: str) -> None:
-        def attempt() -> None:
-            into.seek(0)
-            into.truncate()
-            try:
-                body = self._call("get_object", Key=self._prefix + path, **extent)["Body"]
-            except RefusedError as error:
-                if error.code == "NoSuchKey":
-                    raise MissingFileError(f"{self.location}/{path} does not exist.") from error
-                if error.code == "InvalidRange":
-                    return
-                raise
-            with _classified():
-                shutil.copyfileobj(body, into, CHUNK)
-
-        retried(self._action("read", path), attempt)
+    def _get(self, path: str, into: BinaryIO, start: int, length: int | None) -> None:
+        last = "" if length is None else start + length - 1
+        extent = {"Range": f"bytes={start}-{last}"} if start or length else {}
+        body = self._call("get_object", Key=self._prefix + path, **extent)["Body"]
+        with _classified():
+            shutil.copyfileobj(body, into, CHUNK)
 
     def _describe(self, path: str) -> Any:
         """Asks for one byte: the 404 of a HEAD is the same for a missing key, a missing bucket and a wrong server."""
         try:
             found = self._call("get_object", Key=self._prefix + path, Range="bytes=0-0")
-        except RefusedError as error:
-            if error.code == "NoSuchKey":
-                return None
-            if error.code != "InvalidRange":
-                raise
+        except NotFoundError:
+            return None
+        except PastTheEndError:  # The file is empty.
             return self._call("head_object", Key=self._prefix + path)
         with _classified():
             found["Body"].read()
         return found
 
     def _write(self, path: str, data: bytes | Path, **condition: str) -> bool:
-        key, action = self._prefix + path, self._action("write", path)
+        key = self._prefix + path
         mark = {_WRITER: uuid.uuid4().hex}  # Tells our write from a racer's with the same bytes.
 
         def publish(operation: str, **request: Any) -> bool:
@@ -162,15 +127,15 @@ class S3FileSystem:
                     raise
                 return True
 
-            return retried(action, attempt)
+            return self._retried("write", path, attempt)
 
         if size_of(data) <= PART_SIZE:
             with source(data) as file:
                 return publish("put_object", Body=file.read(), Metadata=mark)
-        upload = retried(action, partial(self._call, "create_multipart_upload", Key=key, Metadata=mark))["UploadId"]
+        upload = self._request("write", path, "create_multipart_upload", Key=key, Metadata=mark)["UploadId"]
         done = False
         try:
-            parts = self._upload_parts(action, data, Key=key, UploadId=upload)
+            parts = self._upload_parts(path, data, Key=key, UploadId=upload)
             done = publish("complete_multipart_upload", UploadId=upload, MultipartUpload={"Parts": parts})
         finally:
             if not done:
@@ -178,7 +143,7 @@ class S3FileSystem:
                     self._call("abort_multipart_upload", Key=key, UploadId=upload)
         return done
 
-    def _upload_parts(self, action: str, data: bytes | Path, **upload: str) -> tuple[dict[str, Any], ...]:
+    def _upload_parts(self, path: str, data: bytes | Path, **upload: str) -> tuple[dict[str, Any], ...]:
         size = size_of(data)
         part_size = max(PART_SIZE, -(-size // _MOST_PARTS))
 
@@ -187,11 +152,14 @@ class S3FileSystem:
             with source(data) as file:
                 file.seek(start)
                 body = file.read(part_size)
-            reply = retried(action, partial(self._call, "upload_part", PartNumber=number, Body=body, **upload))
+            reply = self._request("write", path, "upload_part", PartNumber=number, Body=body, **upload)
             return {"PartNumber": number, "ETag": reply["ETag"]}
 
         with ThreadPoolExecutor(_UPLOADERS) as pool:
             return tuple(pool.map(send, range(0, size, part_size)))
+
+    def _request(self, verb: str, path: str, operation: str, **request: Any) -> Any:
+        return self._retried(verb, path, partial(self._call, operation, **request))
 
     def _call(self, operation: str, **request: Any) -> Any:
         with _classified():
@@ -202,9 +170,6 @@ class S3FileSystem:
             raise RefusedError(f"the reply is not from S3. {_KEYS}")
         return reply
 
-    def _action(self, verb: str, path: str) -> str:
-        return f"{verb} {self.location}/{path}".rstrip("/")
-
 
 def open_bucket(location: RemoteLocation) -> S3FileSystem:
     return S3FileSystem(location, location.authority, location.path)
@@ -213,8 +178,8 @@ def open_bucket(location: RemoteLocation) -> S3FileSystem:
 def _connect(access: S3Access) -> Any:
     config = Config(
         retries={"total_max_attempts": 1},  # A hidden retry would take our own commit for a lost race.
-        connect_timeout=CONNECT_TIMEOUT,
-        read_timeout=READ_TIMEOUT,
+        connect_timeout=remote.CONNECT_TIMEOUT,
+        read_timeout=remote.READ_TIMEOUT,
         max_pool_connections=32,
         request_checksum_calculation="when_required",  # Many servers like S3 lack the optional checksums.
     )
@@ -239,7 +204,7 @@ def _classified() -> Iterator[None]:
         if is_transient(status) or code in _PASSING:
             raise TransientError(cause) from error
         advice = "Create the bucket, or correct its name." if code == "NoSuchBucket" else _KEYS
-        raise RefusedError(f"{cause}. {advice}", code) from error
+        raise _REFUSALS.get(code, RefusedError)(f"{cause}. {advice}", code) from error
     except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise RefusedError(f"{root_cause(error)}. Name your authority's file in AWS_CA_BUNDLE.") from error

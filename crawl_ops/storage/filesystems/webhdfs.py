@@ -4,7 +4,6 @@ HDFS shows a file while it is being written, so each is written under a unique n
 """
 
 import hashlib
-import io
 import posixpath
 import tempfile
 import uuid
@@ -16,37 +15,19 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from crawl_ops.errors import MissingFileError, StorageError
-from crawl_ops.storage.filesystems.namenode import Endpoint, NameNode, PastTheEndError
+from crawl_ops.storage.filesystems.namenode import Endpoint, NameNode
 from crawl_ops.storage.filesystems.protocol import FileInfo, RemoteLocation
-from crawl_ops.storage.filesystems.streams import destination, size_of, source
-from crawl_ops.storage.retries import RefusedError, TransientError, retried
+from crawl_ops.storage.filesystems.remote import NotFoundError, RemoteFileSystem
+from crawl_ops.storage.filesystems.streams import size_of, source
+from crawl_ops.storage.retries import RefusedError, TransientError
 
-_ABSENT = "FileNotFoundException"
 _LISTERS = 8
 
 
-class WebHdfsFileSystem:
+class WebHdfsFileSystem(RemoteFileSystem):
     def __init__(self, root: RemoteLocation, connect: Callable[[], Endpoint] | None = None) -> None:
-        self._root = root
+        self._root, self.location = root, str(root)
         self._namenode = NameNode(connect or partial(Endpoint.named_by, root))
-
-    @property
-    def location(self) -> str:
-        return str(self._root)
-
-    def local_path(self, path: str) -> None:
-        return None
-
-    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        # Some versions take a length of 0 to mean everything.
-        extent = {"offset": str(start)} | ({} if length is None else {"length": str(max(length, 1))})
-        buffer = io.BytesIO()
-        self._copy(path, buffer, **extent)
-        return buffer.getvalue()[:length]
-
-    def download(self, path: str, target: Path) -> None:
-        with destination(target) as file:
-            self._copy(path, file)
 
     def stat(self, path: str) -> FileInfo | None:
         status = self._look_up("read", "GETFILESTATUS", path)
@@ -73,7 +54,7 @@ class WebHdfsFileSystem:
         return self._write(path, data, "NONE")
 
     def delete(self, path: str) -> None:
-        if retried(self._action("delete", path), partial(self._remove, path)):
+        if self._retried("delete", path, partial(self._remove, path)):
             with suppress(TransientError, RefusedError):  # A folder goes with its last file, as on S3.
                 while "/" in (path := posixpath.dirname(path)):
                     self._remove(path)
@@ -81,33 +62,21 @@ class WebHdfsFileSystem:
     def _remove(self, path: str) -> bool:
         return bool(self._namenode.call("DELETE", "DELETE", self._root.below(path), recursive="false"))
 
-    def _copy(self, path: str, into: BinaryIO, **extent: str) -> None:
-        def attempt() -> None:
-            into.seek(0)
-            into.truncate()
-            try:
-                with suppress(PastTheEndError):
-                    self._namenode.open(self._root.below(path), into, **extent)
-            except RefusedError as error:
-                if error.code == _ABSENT:
-                    raise MissingFileError(f"{self.location}/{path} does not exist.") from error
-                raise
-
-        retried(self._action("read", path), attempt)
+    def _get(self, path: str, into: BinaryIO, start: int, length: int | None) -> None:
+        extent = {"offset": str(start)} | ({} if length is None else {"length": str(length)})
+        self._namenode.open(self._root.below(path), into, **extent)
 
     def _look_up(self, verb: str, operation: str, path: str) -> Any:
         def attempt() -> Any:
             try:
                 return self._namenode.call("GET", operation, self._root.below(path))
-            except RefusedError as error:
-                if error.code == _ABSENT:
-                    return None
-                raise
+            except NotFoundError:
+                return None
 
-        return retried(self._action(verb, path), attempt)
+        return self._retried(verb, path, attempt)
 
     def _write(self, path: str, data: bytes | Path, rename_option: str) -> bool:
-        staged = retried(self._action("write", path), partial(self._stage, path, data))
+        staged = self._retried("write", path, partial(self._stage, path, data))
         target = {"destination": "/" + self._root.below(path), "renameoptions": rename_option}
         attempts = 0
 
@@ -121,7 +90,7 @@ class WebHdfsFileSystem:
                     self._discard(staged)
                     return False
                 # The source is checked first, so an earlier attempt whose reply was lost has moved it.
-                if error.code == _ABSENT and attempts > 1:
+                if isinstance(error, NotFoundError) and attempts > 1:
                     return rename_option == "OVERWRITE" or self._holds(path, data)
                 raise
             if answer is not None:
@@ -131,7 +100,7 @@ class WebHdfsFileSystem:
             return True
 
         try:
-            return retried(self._action("write", path), rename)
+            return self._retried("write", path, rename)
         except StorageError:
             self._discard(staged)
             raise
@@ -160,9 +129,6 @@ class WebHdfsFileSystem:
                 raise RefusedError("it was deleted while it was being written. Run it again.") from error
             stored.seek(0)
             return _digest(stored) == _digest(ours)
-
-    def _action(self, verb: str, path: str) -> str:
-        return f"{verb} {self.location}/{path}".rstrip("/")
 
 
 def _info(path: str, status: dict[str, Any]) -> FileInfo:
