@@ -54,7 +54,7 @@ class Alert:
 
 
 def send(alert: Alert, conn_ids: Iterable[str]) -> None:
-    """Never raises: a broken channel harms neither the crawl nor the other channels."""
+    """Log an alert and try each Connection once. Never raise: a broken one must not harm the crawl or the others."""
     log.warning("%s", alert.text)
     for conn_id in conn_ids:
         try:

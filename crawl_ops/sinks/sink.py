@@ -1,4 +1,4 @@
-"""A sink is a target that follows the crawl. One driver feeds every sink and keeps its cursor."""
+"""Send a crawl's changes to a sink, a target outside the crawl, and keep the sink's cursor."""
 
 import hashlib
 import logging
@@ -53,7 +53,7 @@ def feed_sink(
     """Bring a sink up to the master. Its cursor moves only once the target has everything."""
     name = hashlib.sha256(sink.target.encode()).hexdigest()[:16]
     path = f"sinks/{name}.json"
-    with _turn(crawl, name, sink.target) as lease:
+    with _sink_lease(crawl, name, sink.target) as lease:
         position = None if rebuild else crawl.read_record(path, _Position)
         master, cursor = begin(crawl, position.cursor if position else None)
         reason = "a rebuild was asked for" if rebuild else why_start_over(crawl, master, cursor)
@@ -78,8 +78,8 @@ def feed_sink(
 
 
 @contextmanager
-def _turn(crawl: Crawl, name: str, target: str) -> Iterator[Lease]:
-    """Of two runs at once, the slower would leave old rows behind the faster one's cursor."""
+def _sink_lease(crawl: Crawl, name: str, target: str) -> Iterator[Lease]:
+    """Hold a sink's lease. Of two runs at once, the slower would leave old rows behind the faster one's cursor."""
     with Lease(crawl, f"sink-{name}") as lease:
         if holder := lease.holder():
             log.warning("Waiting: %s is being written by %s", target, holder)

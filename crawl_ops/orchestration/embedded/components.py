@@ -1,4 +1,4 @@
-"""Airflow's components, forked from one process so that its imports are paid for once."""
+"""Run Airflow's components, forked from one process so that its imports are paid for once."""
 
 import copy
 import gc
@@ -43,11 +43,11 @@ _FOR_TASKS = (
 
 
 def serve(listener: socket.socket, home: Home) -> None:
-    """Run until a component or the host ends."""
+    """Start Airflow's components, and return when one of them or the host ends."""
     began = datetime.now(UTC)
     _migrate(home)
-    _clear_away_last_session()
-    _serve_only_our_tasks()
+    _fail_stale_runs()
+    _drop_old_task_api_versions()
     gc.freeze()
     serving = home.root / "serving"
     serving.unlink(missing_ok=True)
@@ -87,8 +87,8 @@ def _migrate(home: Home) -> None:
     stamp.write_text(current)
 
 
-def _clear_away_last_session() -> None:
-    """Nothing else uses this database, so all that it shows as running is dead. Airflow would take minutes to see it.
+def _fail_stale_runs() -> None:
+    """Fail what the database shows as running. Nothing else uses it, and Airflow would take minutes to notice.
 
     The runs of named crawls resume. Those of `jobstream` are set aside: they may be for any folder, and would go
     ahead of the run that Airflow is being started for, which takes up its own crawl's open batch in any case.
@@ -108,10 +108,10 @@ def _clear_away_last_session() -> None:
             )
 
 
-def _serve_only_our_tasks() -> None:
-    """Airflow builds its task API once for every version of its SDK, in seven seconds. Here there is one version.
+def _drop_old_task_api_versions() -> None:
+    """Build the task API for the installed SDK alone. Airflow builds it for every version, in seven seconds.
 
-    This leans on Airflow's insides, so it is tried out first, and left undone if they have changed.
+    This relies on Airflow's internals, so it is tried out first, and left undone if they have changed.
     """
     try:
         from airflow.api_fastapi.execution_api import routes, versions

@@ -1,61 +1,35 @@
-"""The embedded Airflow's folder, which only its owner can enter."""
+"""The files and secrets in the embedded Airflow's folder, which only its owner can enter."""
 
 import base64
 import hashlib
 import json
 import os
 import secrets
-from dataclasses import dataclass
 from pathlib import Path
 
 USERNAME = "admin"
 
 
-@dataclass(frozen=True, slots=True)
 class Home:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.password_file = root / "password.json"
+        self.log_file = root / "airflow.log"
+        self.address_file = root / "address.json"  # the port and process of the Airflow that was started last
+        self.ready_file = root / "ready"  # exists once the DAG can be triggered
+        self.door_lock = root / "door.lock"  # held while a command starts or joins Airflow
+        self.server_lock = root / "server.lock"  # held by Airflow's processes while any of them lives
+        # Shared by the commands that use Airflow. The kernel frees a killed command's share.
+        self.users_lock = root / "users.lock"
 
     @classmethod
     def of_this_airflow(cls) -> "Home | None":
-        """Inside Airflow: the home if it is the embedded one, and None if it is a user's own."""
+        """Return the home of the Airflow that this code runs in, or None if that is a user's own."""
         root = os.environ.get("JOBSTREAM_EMBEDDED")
         return cls(Path(root)) if root else None
 
-    @property
-    def password_file(self) -> Path:
-        return self.root / "password.json"
-
-    @property
-    def log_file(self) -> Path:
-        return self.root / "airflow.log"
-
-    @property
-    def address_file(self) -> Path:
-        """The port and process of the Airflow that was started last."""
-        return self.root / "address.json"
-
-    @property
-    def ready_file(self) -> Path:
-        """Exists once the DAG can be triggered."""
-        return self.root / "ready"
-
-    @property
-    def door_lock(self) -> Path:
-        """Held while a command starts or joins Airflow."""
-        return self.root / "door.lock"
-
-    @property
-    def server_lock(self) -> Path:
-        """Held by Airflow's processes while any of them lives."""
-        return self.root / "server.lock"
-
-    @property
-    def users_lock(self) -> Path:
-        """Shared by the commands that use Airflow. The kernel frees a killed command's share."""
-        return self.root / "users.lock"
-
     def alert_receipt(self, run_id: str) -> Path:
-        """Exists once a failed run's alert has gone out, so that `run` does not stop Airflow before."""
+        """Return the file that marks a failed run's alert as sent. `run` waits for it before it stops Airflow."""
         return self.root / "alerted" / hashlib.sha256(run_id.encode()).hexdigest()
 
     def create(self) -> None:
@@ -63,16 +37,16 @@ class Home:
         self.root.chmod(0o700)
 
     def password(self) -> str:
-        made = json.dumps({USERNAME: secrets.token_urlsafe(15)})
-        return str(json.loads(_keep(self.password_file, made))[USERNAME])
+        initial = json.dumps({USERNAME: secrets.token_urlsafe(15)})
+        return str(json.loads(_read_or_create(self.password_file, initial))[USERNAME])
 
     def key(self, name: str, size: int = 32) -> str:
-        return _keep(self.root / f"{name}.key", base64.urlsafe_b64encode(secrets.token_bytes(size)).decode())
+        return _read_or_create(self.root / f"{name}.key", base64.urlsafe_b64encode(secrets.token_bytes(size)).decode())
 
 
-def _keep(path: Path, made: str) -> str:
-    """The private file's text, which is `made` if it had none."""
+def _read_or_create(path: Path, initial: str) -> str:
+    """Return a private file's text, first writing `initial` to it if it has none."""
     path.touch(mode=0o600)
     if not path.stat().st_size:
-        path.write_text(made)
+        path.write_text(initial)
     return path.read_text()

@@ -29,7 +29,7 @@ def run_on_airflow(
 ) -> None:
     """Trigger the `jobstream` DAG on a prepared crawl. A failed run raises JobStreamError with its task's error."""
     link = Link(
-        _anchored(master), backup and _anchored(backup), scratch and _anchored(scratch), chain.id, chain.to_json()
+        _absolute(master), backup and _absolute(backup), scratch and _absolute(scratch), chain.id, chain.to_json()
     )
     with closing(server.api()) as api:
         if server.started_here:
@@ -44,13 +44,13 @@ def run_on_airflow(
                 return
 
 
-def _anchored(location: str) -> str:
-    """Airflow may have been started in another folder."""
+def _absolute(location: str) -> str:
+    """Make a local path absolute, as Airflow may have been started in another folder."""
     return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
 def _follow(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]) -> bool:
-    """Whether the run succeeded."""
+    """Wait for a run to end, and return whether it succeeded."""
     path = run_path(DAG_ID, link.run_id)
     state = waiting = f"batch {link.number}: queued"
     try:
@@ -72,7 +72,7 @@ def _follow(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]
 
 
 def _describe(api: Api, link: Link) -> str | None:
-    """None between two tasks."""
+    """Return what the run is doing, or None between two tasks."""
     active = api.call(
         "GET",
         f"{run_path(DAG_ID, link.run_id)}/taskInstances",

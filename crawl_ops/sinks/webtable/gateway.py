@@ -53,37 +53,38 @@ class Gateway:
         self._session.close()
 
     def families(self) -> set[str] | None:
-        """None if there is no such table."""
+        """Return the table's column families, or None if there is no such table."""
         schema = self._json(self._call("GET", "schema", may_be_absent=True))
         return None if schema is None else {family["name"] for family in schema.get("ColumnSchema", ())}
 
     def add_families(self, families: Sequence[str]) -> None:
-        """Creates the table if need be."""
+        """Add column families, creating the table if need be."""
         columns = [{"name": family, "VERSIONS": "1"} for family in families]
         self._call("POST", "schema", json={"name": self.table, "ColumnSchema": columns})
 
     def put(self, rows: Mapping[bytes, Cells], timestamp: int) -> None:
         body = [
             {
-                "key": _text(key),
+                "key": _base64(key),
                 "Cell": [
-                    {"column": _text(name), "timestamp": timestamp, "$": _text(data)} for name, data in cells.items()
+                    {"column": _base64(name), "timestamp": timestamp, "$": _base64(data)}
+                    for name, data in cells.items()
                 ],
             }
             for key, cells in rows.items()
         ]
-        self._call("PUT", _in_url(b"rows"), json={"Row": body})
+        self._call("PUT", _url_base64(b"rows"), json={"Row": body})
 
     def delete(self, key: bytes, families: Sequence[str], up_to: int) -> None:
-        """Those cells of the families whose timestamp is at most `up_to`."""
-        columns = ",".join(_in_url(family.encode()) for family in families)
-        self._call("DELETE", f"{_in_url(key)}/{columns}/{up_to}")
+        """Delete those cells of a row that are in these families and have a timestamp of at most `up_to`."""
+        columns = ",".join(_url_base64(family.encode()) for family in families)
+        self._call("DELETE", f"{_url_base64(key)}/{columns}/{up_to}")
 
     def cell_names(self, keys: Sequence[bytes]) -> Iterator[StoredRow]:
-        """Those of the rows that exist, without their values."""
+        """Yield those of the rows that exist, without their values."""
         query = ""
         for place, key in enumerate(keys, 1):
-            query += f"&row={_in_url(key)}"
+            query += f"&row={_url_base64(key)}"
             if len(query) > _LONGEST_QUERY or place == len(keys):
                 path = f"multiget?filter=KeyOnlyFilter(){query}"
                 yield from _rows(self._json(self._call("GET", path, may_be_absent=True)))
@@ -92,8 +93,8 @@ class Gateway:
     def scan(
         self, columns: Sequence[str], cells_at_once: int, *, values: bool = True, before: int | None = None
     ) -> Iterator[StoredRow]:
-        """The gateway counts cells, so a row may arrive in parts."""
-        options = {"batch": cells_at_once, "caching": 20, "column": [_text(name.encode()) for name in columns]}
+        """Yield the table's rows whole. The gateway counts cells, so a row may arrive in parts."""
+        options = {"batch": cells_at_once, "caching": 20, "column": [_base64(name.encode()) for name in columns]}
         options |= {} if values else {"filter": _KEYS_ONLY}
         options |= {} if before is None else {"endTime": before}
         created = self._call("POST", "scanner", json=options)
@@ -146,9 +147,9 @@ def _rows(answer: Any) -> Iterator[StoredRow]:
         yield StoredRow(b64decode(row["key"]), cells, max(cell["timestamp"] for cell in row["Cell"]))
 
 
-def _text(data: bytes) -> str:
+def _base64(data: bytes) -> str:
     return b64encode(data).decode()
 
 
-def _in_url(data: bytes) -> str:
+def _url_base64(data: bytes) -> str:
     return urlsafe_b64encode(data).decode().rstrip("=")

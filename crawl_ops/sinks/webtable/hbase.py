@@ -1,4 +1,4 @@
-"""The table in HBase."""
+"""Read and write the `webpage` table in HBase."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -56,7 +56,7 @@ class HBaseTable:
                 on_bad(f'The row "{row.key.decode(errors="replace")[:200]}": {error}. Skipped.')
 
     def clear(self) -> None:
-        """The old rows stay readable until `commit` removes those that were not sent again."""
+        """Begin a start-over. The old rows stay readable until `commit` removes those that were not sent again."""
         self._cleared_at = _now()
 
     def write(self, rows: pa.Table) -> None:

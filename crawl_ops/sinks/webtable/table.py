@@ -1,4 +1,4 @@
-"""A `webpage` table outside the crawl, and how its address is written."""
+"""The protocol of a `webpage` table outside the crawl, and opening one by its address."""
 
 import logging
 import re
@@ -23,10 +23,10 @@ _LARGEST_FIRST = ("content", "text", "jobstreamPage", "outlinks", "inlinks", "he
 
 class Table(Sink, Protocol):
     def create(self) -> None:
-        """Unless it exists."""
+        """Create the table, unless it exists."""
 
     def first_row(self) -> Row | None:
-        """At least its `jobstreamRecord`. None if the table is empty."""
+        """Return the first row, with at least its `jobstreamRecord`, or None if the table is empty."""
 
     def rows(self, on_bad: Callable[[str], None]) -> Iterator[Row]: ...
 
@@ -54,7 +54,7 @@ def _back_end_of(address: str) -> str | None:
 
 
 def fitted(row: Row, fits: Callable[[Row], bool], limit: str) -> Row:
-    """The row without as many of its large columns as the server would refuse. One page must not stop a sync."""
+    """Return the row with its large columns dropped until it fits, so that one page cannot stop a sync."""
     for name in _LARGEST_FIRST:
         if fits(row):
             break

@@ -1,4 +1,4 @@
-"""The few fsspec calls that DuckDB needs to read a fixed set of remote files."""
+"""Let DuckDB read a fixed set of remote files, through the few fsspec calls that it needs."""
 
 import uuid
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from crawl_ops.storage.filesystems.ranged import RangedFile
 
 
 def serve_files(connection: DuckDBPyConnection, fs: FileSystem, files: Sequence[tuple[str, int]]) -> list[str]:
+    """Register files, each a path and a size, with DuckDB. Return the URLs by which it reads them."""
     served = _ServedFiles(fs, files)
     connection.register_filesystem(served)
     return [served.url(path) for path, _ in files]

@@ -1,4 +1,4 @@
-"""A crawl on local disk."""
+"""The file system for a crawl on local disk."""
 
 import errno
 import os
@@ -78,7 +78,7 @@ class LocalFileSystem:
 
     @contextmanager
     def _staged(self, path: str, data: bytes | Path) -> Iterator[Path]:
-        """A durable file with the data beside `path`. Its new name is made durable afterwards."""
+        """Yield a durable temporary file with the data, beside `path`. Afterwards, make its new name durable."""
         folder = self.local_path(path).parent
         staged = folder / f".tmp-{uuid.uuid4().hex}"
         try:

@@ -1,4 +1,4 @@
-"""From what a user gives as `-m` or `-b` to a file system. Opening one contacts no server."""
+"""Parse a location, as given to `-m` or `-b`, and open its file system. Opening one contacts no server."""
 
 import re
 from collections.abc import Callable
@@ -35,17 +35,17 @@ def open_filesystem(location: str) -> FileSystem:
     """Return the file system that has a local path or a URL as its root."""
     if (remote := _parse(location)) is None:
         return LocalFileSystem(location)
-    opener = resolve_name(_BACK_ENDS[remote.scheme]) if remote.scheme in _BACK_ENDS else _installed(remote.scheme)
+    opener = resolve_name(_BACK_ENDS[remote.scheme]) if remote.scheme in _BACK_ENDS else _load_opener(remote.scheme)
     return opener(remote)
 
 
 def is_absolute(location: str) -> bool:
-    """Whether the location means the same whatever the working directory."""
+    """Return whether the location means the same whatever the working directory."""
     return _parse(location) is not None or Path(location).expanduser().is_absolute()
 
 
 def beside(location: str, suffix: str) -> str:
-    """The absolute location of the folder that has this one's name with a suffix, such as `crawl-backup`.
+    """Return the absolute location of the folder that has this one's name with a suffix, such as `crawl-backup`.
 
     Nothing lies beside a root, so a root gets the folder `root-backup` inside itself.
     """
@@ -56,7 +56,7 @@ def beside(location: str, suffix: str) -> str:
 
 
 def _parse(location: str) -> RemoteLocation | None:
-    """None for a local path. A message never repeats the URL, which may hold a password."""
+    """Parse a URL, or return None for a local path. A message never repeats the URL, which may hold a password."""
     if not location.strip() or "\0" in location:
         raise InputError("The crawl's location is empty or holds a null character. Give a folder, such as `crawl`.")
     found = re.fullmatch(r"([a-zA-Z][a-zA-Z0-9+.-]*):(/+)(.*)", location, re.DOTALL)
@@ -64,7 +64,7 @@ def _parse(location: str) -> RemoteLocation | None:
         return None
     scheme, slashes, rest = found[1].lower(), found[2], found[3]
     if scheme not in _FORMS:
-        _installed(scheme)
+        _load_opener(scheme)
     authority, _, path = rest.partition("/")
     if "?" in rest or re.match(r"[^/@]*:(?![0-9]+/).*@", rest):
         raise InputError(
@@ -85,8 +85,8 @@ def _is_authority(scheme: str, authority: str) -> bool:
     return host is not None and 0 < int(host["port"] or 1) < 65536
 
 
-def _installed(scheme: str) -> Callable[[RemoteLocation], FileSystem]:
-    """The opener that a package declares for the scheme. This is how `conn` reaches Airflow without an import here."""
+def _load_opener(scheme: str) -> Callable[[RemoteLocation], FileSystem]:
+    """Load the opener that a package declares for the scheme. So `conn` reaches Airflow without an import here."""
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="jobstream.filesystems", name=scheme):

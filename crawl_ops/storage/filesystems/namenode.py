@@ -1,4 +1,4 @@
-"""Single WebHDFS requests, and what their failures mean."""
+"""Send single WebHDFS requests, and tell their transient failures from permanent ones."""
 
 import getpass
 import os
@@ -20,7 +20,7 @@ _PERMISSION = "Grant this user access, or name another: webhdfs://USER@HOST:PORT
 _QUOTA = "Free some space or raise the quota, then run it again."
 _PATH = "Choose another path."
 # HDFS answers 403 to nearly everything, safe mode and a standby included, so the exception's name decides.
-_LASTING = {
+_PERMANENT = {
     "AccessControlException": _PERMISSION,
     "AuthorizationException": _PERMISSION,
     "SecurityException": _PERMISSION,
@@ -54,14 +54,14 @@ class Endpoint:
 
 
 class NameNode:
-    """After a passing failure it asks `connect` again, which may then choose another server."""
+    """A WebHDFS client. After a transient failure it calls `connect` again, which may choose another server."""
 
     def __init__(self, connect: Callable[[], Endpoint]) -> None:
         self._connect = connect
         self._endpoint: Endpoint | None = None
 
     def call(self, method: str, operation: str, path: str, **query: str) -> Any:
-        """An operation that the NameNode does alone. Returns its JSON, or None where it has none."""
+        """Run an operation that needs no DataNode. Return its JSON, or None where it has none."""
         with self._connected() as endpoint:
             reply = _ask(endpoint, method, operation, path, query)
             if reply.status_code == 200 and operation == "RENAME" and not reply.content:
@@ -153,9 +153,9 @@ def _failure(reply: requests.Response) -> Exception:
     message = str(remote.get("message") or exception).strip().partition("\n")[0].rstrip(".")
     if "out of the range [0," in message or "Cannot seek after EOF" in message:
         return PastTheEndError(message)
-    if exception in _LASTING:
+    if exception in _PERMANENT:
         refusal = NotFoundError if exception == "FileNotFoundException" else RefusedError
-        return refusal(f"{message}. {_LASTING[exception]}", exception)
+        return refusal(f"{message}. {_PERMANENT[exception]}", exception)
     return TransientError(message)
 
 

@@ -25,13 +25,13 @@ class FileSystem(Protocol):
         """The root, as an absolute path or a URL that `open_filesystem` takes. Holds no secret."""
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        """The file's bytes from `start`: at most `length`, or all."""
+        """Return the file's bytes from `start`: at most `length`, or all."""
 
     def stat(self, path: str) -> FileInfo | None:
-        """None if there is no such file."""
+        """Return a file's size and time of change, or None if there is no such file."""
 
     def list(self, folder: str = "") -> Iterator[FileInfo]:
-        """Every file below the folder, at any depth and in any order. A folder that is absent is empty."""
+        """Yield every file below the folder, at any depth and in any order. A folder that is absent is empty."""
 
     def put(self, path: str, data: bytes | Path) -> None:
         """Write or replace a file. A local file given as `data` may be hard-linked, so it must not change after."""
@@ -46,7 +46,7 @@ class FileSystem(Protocol):
         """Remove a file if it exists."""
 
     def local_path(self, path: str) -> Path | None:
-        """Where the file can be opened directly; None unless the file system is a local disk."""
+        """Return the path at which the file can be opened directly, or None unless the file system is a local disk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,5 +61,5 @@ class RemoteLocation:
         return f"{self.scheme}://{self.authority}/{self.path}".rstrip("/")
 
     def below(self, path: str) -> str:
-        """The server's name for a file of the crawl."""
+        """Return the server's name for a file of the crawl."""
         return f"{self.path}/{path}".strip("/")

@@ -1,4 +1,4 @@
-"""Reading parts of a remote Parquet file, so that a query on `url` does not download `content`."""
+"""Read parts of a remote Parquet file, so that a query on `url` does not download `content`."""
 
 import io
 from typing import TYPE_CHECKING
@@ -9,8 +9,8 @@ from crawl_ops.storage.filesystems.protocol import FileSystem
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_LEAST_READ = 64 * 1024  # Costs about as much as the round trip itself.
-_MOST_AHEAD = 8 * 1024 * 1024
+_MIN_READ = 64 * 1024  # Costs about as much as the round trip itself.
+_MAX_READ_AHEAD = 8 * 1024 * 1024
 
 
 class RangedFile(io.RawIOBase):
@@ -20,7 +20,7 @@ class RangedFile(io.RawIOBase):
         super().__init__()
         self._fs, self._path, self._size = fs, path, size
         self._position = 0
-        self._held = (0, b"")
+        self._buffer = (0, b"")
         self._run_start = 0
 
     def readable(self) -> bool:
@@ -58,18 +58,18 @@ class RangedFile(io.RawIOBase):
         return len(data)
 
     def _between(self, start: int, end: int) -> bytes:
-        held_start, held = self._held
-        held_end = held_start + len(held)
-        if not held_start <= start <= held_end:
+        buffer_start, buffer = self._buffer
+        buffer_end = buffer_start + len(buffer)
+        if not buffer_start <= start <= buffer_end:
             # A Parquet reader asks for the last eight bytes and then for the footer before them.
-            first = self._run_start = max(0, min(start, self._size - _LEAST_READ))
-            return self._fetch(first, max(end, first + _LEAST_READ))[start - first : end - first]
-        known = held[start - held_start : end - held_start]
-        if end <= held_end:
+            first = self._run_start = max(0, min(start, self._size - _MIN_READ))
+            return self._fetch(first, max(end, first + _MIN_READ))[start - first : end - first]
+        known = buffer[start - buffer_start : end - buffer_start]
+        if end <= buffer_end:
             return known
         # A large request is a whole column chunk, and what follows it may be a column that nobody wants.
-        ahead = min(held_end - self._run_start, _MOST_AHEAD) if end - start <= _LEAST_READ else 0
-        return known + self._fetch(held_end, max(end, held_end + max(ahead, _LEAST_READ)))[: end - held_end]
+        ahead = min(buffer_end - self._run_start, _MAX_READ_AHEAD) if end - start <= _MIN_READ else 0
+        return known + self._fetch(buffer_end, max(end, buffer_end + max(ahead, _MIN_READ)))[: end - buffer_end]
 
     def _fetch(self, start: int, end: int) -> bytes:
         length = min(end, self._size) - start
@@ -79,5 +79,5 @@ class RangedFile(io.RawIOBase):
                 f"{self._fs.location}/{self._path} is shorter than the {self._size} bytes that were written. "
                 "Run `jobstream check`."
             )
-        self._held = (start, data)
+        self._buffer = (start, data)
         return data

@@ -1,4 +1,4 @@
-"""A crawl on S3, or on a server like it that honours `If-None-Match` on writes."""
+"""The file system for a crawl on S3, or on a server like it that honours `If-None-Match` on writes."""
 
 import shutil
 import threading
@@ -27,11 +27,11 @@ except ImportError as error:
     raise InputError("A crawl on S3 needs boto3. Install it with `pip install boto3`.") from error
 
 PART_SIZE = 16 * 1024 * 1024
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 _UPLOADERS = 4
 _WRITER = "jobstream-write"
 _REFUSALS = {"NoSuchKey": NotFoundError, "InvalidRange": PastTheEndError}
-_PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "IncompleteBody", "InternalError"}
+_TRANSIENT = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "IncompleteBody", "InternalError"}
 # botocore takes any 200 for a success, so a proxy's welcome page would be an empty crawl.
 _ALWAYS_HAS = {"list_objects_v2": "IsTruncated", "get_object": "ETag", "put_object": "ETag"}
 _KEYS = "Check the AWS keys, region and endpoint, and that they may read, write, delete and list in the bucket."
@@ -39,7 +39,7 @@ _KEYS = "Check the AWS keys, region and endpoint, and that they may read, write,
 
 @dataclass(frozen=True, slots=True)
 class S3Access:
-    """What is left as None comes from the standard AWS variables, files and roles."""
+    """How to reach S3. What is left as None comes from the standard AWS variables, files and roles."""
 
     access_key: str | None = None
     secret_key: str | None = field(default=None, repr=False)
@@ -89,18 +89,18 @@ class S3FileSystem(RemoteFileSystem):
         last = "" if length is None else start + length - 1
         extent = {"Range": f"bytes={start}-{last}"} if start or length else {}
         body = self._call("get_object", Key=self._prefix + path, **extent)["Body"]
-        with _classified():
+        with _translate_errors():
             shutil.copyfileobj(body, into, CHUNK)
 
     def _describe(self, path: str) -> Any:
-        """Asks for one byte: the 404 of a HEAD is the same for a missing key, a missing bucket and a wrong server."""
+        """Get a file's headers with one byte: a HEAD gives the same 404 for a missing key, bucket or server."""
         try:
             found = self._call("get_object", Key=self._prefix + path, Range="bytes=0-0")
         except NotFoundError:
             return None
         except PastTheEndError:  # The file is empty.
             return self._call("head_object", Key=self._prefix + path)
-        with _classified():
+        with _translate_errors():
             found["Body"].read()
         return found
 
@@ -145,7 +145,7 @@ class S3FileSystem(RemoteFileSystem):
 
     def _upload_parts(self, path: str, data: bytes | Path, **upload: str) -> tuple[dict[str, Any], ...]:
         size = size_of(data)
-        part_size = max(PART_SIZE, -(-size // _MOST_PARTS))
+        part_size = max(PART_SIZE, -(-size // _MAX_PARTS))
 
         def send(start: int) -> dict[str, Any]:
             number = start // part_size + 1
@@ -162,7 +162,7 @@ class S3FileSystem(RemoteFileSystem):
         return self._retried(verb, path, partial(self._call, operation, **request))
 
     def _call(self, operation: str, **request: Any) -> Any:
-        with _classified():
+        with _translate_errors():
             with self._client_lock:
                 self._client = self._client or _connect(self._access)
             reply = getattr(self._client, operation)(Bucket=self._bucket, **request)
@@ -193,7 +193,7 @@ def _connect(access: S3Access) -> Any:
 
 
 @contextmanager
-def _classified() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
@@ -201,7 +201,7 @@ def _classified() -> Iterator[None]:
         details = error.response.get("Error", {})
         code = details.get("Code") or str(status)
         cause = f"{details.get('Message') or 'the server refused'} ({code})"
-        if is_transient(status) or code in _PASSING:
+        if is_transient(status) or code in _TRANSIENT:
             raise TransientError(cause) from error
         advice = "Create the bucket, or correct its name." if code == "NoSuchBucket" else _KEYS
         raise _REFUSALS.get(code, RefusedError)(f"{cause}. {advice}", code) from error

@@ -1,4 +1,4 @@
-"""The local end of a remote file system's uploads and downloads."""
+"""Open the local data that an upload reads or a download writes."""
 
 import io
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def source(data: bytes | Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def destination(target: Path) -> Iterator[BinaryIO]:
-    """The target, emptied. A download that fails leaves no part of the file behind."""
+    """Open the target for writing. A download that fails leaves no part of the file behind."""
     with _translate_errors("write", target):
         try:
             with target.open("wb") as file:

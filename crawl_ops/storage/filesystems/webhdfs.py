@@ -1,4 +1,4 @@
-"""A crawl on HDFS, through WebHDFS.
+"""The file system for a crawl on HDFS, through WebHDFS.
 
 HDFS shows a file while it is being written, so each is written under a unique name and then renamed.
 """
@@ -121,7 +121,7 @@ class WebHdfsFileSystem(RemoteFileSystem):
             self._remove(staged)
 
     def _holds(self, path: str, data: bytes | Path) -> bool:
-        """Guards a commit against the other way for a staged file to vanish: that somebody deleted it."""
+        """Return whether the file has this data. A staged file that is gone may have been deleted, not renamed."""
         with tempfile.TemporaryFile() as stored, source(data) as ours:
             try:
                 self._copy(path, stored)
