@@ -1,4 +1,4 @@
-"""Seeds from arguments, files, folders and standard input, streamed in constant memory."""
+"""Reading seeds from arguments, files, folders and standard input, in constant memory."""
 
 import os
 import re
@@ -17,7 +17,6 @@ from crawl_ops.urls.typed import has_scheme, names_a_host, trim, unwrap, without
 
 __all__ = ["BadSeed", "Seed", "read_seeds"]
 
-_STANDARD_INPUT = "-"
 _SNIFFED_LINES = 200
 _MARKUP = re.compile(r"<(?:\?xml|!doctype|html|urlset|sitemapindex|rss|feed)\b", re.IGNORECASE)
 _WINDOWS_PATH = re.compile(r"[a-zA-Z]:[\\/]")
@@ -26,15 +25,15 @@ _NOT_SEEDS = re.compile(r"^[._~#]|~$|^(?:Thumbs\.db|desktop\.ini)$")
 
 
 def read_seeds(sources: Iterable[str]) -> Iterator[Seed | BadSeed]:
-    """Every seed and every flaw, in order. A source is a URL, a file, a folder or "-" for standard input.
+    """Yield every seed and every flaw, in order. A source is a URL, a file, a folder or "-" for standard input.
 
-    Raises InputError at once for a missing file, and on reaching a named file that is not readable text.
+    Raise InputError at once for a missing file, and on reaching a named file that is not readable text.
     """
     return chain.from_iterable([_read_source(source) for source in sources])
 
 
 def _read_source(source: str) -> Iterator[Seed | BadSeed]:
-    if source == _STANDARD_INPUT:
+    if source == "-":
         return _read_file(sys.stdin.buffer, "standard input")
     # Unlike Path.exists, this is False for a URL that is too long to be a file's name.
     expanded = os.path.expanduser(source) if "\0" not in source else ""  # noqa: PTH111
@@ -65,7 +64,7 @@ def _read_folder(folder: Path) -> Iterator[Seed | BadSeed]:
         try:
             yield from _read_file(path, str(path))
         except InputError as error:
-            yield BadSeed(str(path), 0, "", str(error).removeprefix(f"{path} ").rstrip("."))
+            yield BadSeed(str(path), 0, "", str(error).removeprefix(str(path)).strip(",. "))
 
 
 def _read_file(source: Path | IO[bytes], place: str) -> Iterator[Seed | BadSeed]:
@@ -78,7 +77,7 @@ def _read_file(source: Path | IO[bytes], place: str) -> Iterator[Seed | BadSeed]
 
 
 def _read_list(place: str, lines: Iterable[Line]) -> Iterator[Seed | BadSeed]:
-    """One URL a line, then Nutch's tab-separated key=value fields."""
+    """Read a list that has one URL a line, followed by Nutch's tab-separated key=value fields."""
     for number, line in lines:
         if line.startswith("http") and "\t" not in line and (url := normalise(line)) and _is_plain(line, url):
             yield Seed(url)
@@ -89,5 +88,5 @@ def _read_list(place: str, lines: Iterable[Line]) -> Iterator[Seed | BadSeed]:
 
 
 def _is_plain(line: str, url: str) -> bool:
-    """Whether the line is one URL with nothing to take off or report, as nearly all lines of a large list are."""
+    """Tell whether a line is one URL with nothing to strip or report, as nearly all lines of a large list are."""
     return (url == line or url == f"{line}/") and line.count("//") == 1 and len(line) < LONGEST_LINE

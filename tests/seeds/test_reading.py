@@ -171,6 +171,15 @@ def test_a_folder_is_read_in_order_and_its_strays_are_reported():
         list(read_seeds(["urls/old"]))
 
 
+def test_a_file_in_another_code_page_is_reported_and_the_rest_of_its_folder_is_read():
+    Path("urls").mkdir()
+    Path("urls/1.txt").write_text(f"{A}привет", "cp1251")
+    Path("urls/2.txt").write_text(B)
+    bad, seed = read_seeds(["urls"])
+    assert str(bad) == "urls/1.txt: line 1: this is not UTF-8 or Windows-1252. Save the file as UTF-8. Skipped."
+    assert seed == Seed(B)
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(A.encode("utf-16")))))
     assert list(read_seeds(["-", B])) == [Seed(A), Seed(B)]
