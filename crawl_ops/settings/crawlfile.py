@@ -1,5 +1,6 @@
 """Crawl files: a crawl's settings in YAML, with its seeds and where and when it runs."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -14,6 +15,7 @@ from crawl_ops.settings.model import Settings, validate
 from crawl_ops.settings.textfile import read_text
 
 _OWN_KEYS = ("seeds", "masterdir", "backupdir", "schedule", "time_limit", "airflow")
+_AS_SPACE = re.compile(r"\xa0|(?<!\\)\t|\t(?=\s*[#\n\0])")  # a backslash can escape a tab
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,29 @@ class CrawlFile:
 
 
 class _Loader(yaml.SafeLoader):
+    """Takes tabs and no-break spaces for spaces, except inside quoted and block values."""
+
+    def peek(self, index: int = 0) -> str:
+        """Return a character as the scanner should see it. Values are copied by `prefix`, so they stay as typed."""
+        return " " if _AS_SPACE.match(self.buffer, self.pointer + index) else self.buffer[self.pointer + index]
+
+    def forward(self, length: int = 1) -> None:
+        """Move past characters, with a tab stop every four columns."""
+        for char in self.buffer[self.pointer : self.pointer + length]:
+            super().forward()
+            self.column += -self.column % 4 if char == "\t" else 0
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        token: yaml.ScalarToken = super().scan_plain()
+        token.value = token.value.replace("\u00a0", " ")
+        return token
+
+    def scan_block_scalar_indicators(self, start_mark: yaml.Mark) -> tuple[bool | None, int | None]:
+        """Read a block's header. If spaces alone indent its first line, a tab after them is part of the value."""
+        chomping, indent = super().scan_block_scalar_indicators(start_mark)
+        spaces = re.match(r".*\n+( +)\t", self.buffer[self.pointer :])
+        return chomping, indent or (len(spaces[1]) - self.indent if spaces and len(spaces[1]) > self.indent else None)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """Refuse a repeated key, of which YAML would silently keep the last."""
         seen = set()
@@ -39,6 +64,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_crawl_file(path: str | Path) -> CrawlFile:
+    """Read and check a crawl file. Raise InputError, naming the file, for any flaw in it."""
     path = Path(path)
     values = _load(path)
     for key in values:
@@ -67,8 +93,9 @@ def read_crawl_file(path: str | Path) -> CrawlFile:
 def _load(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"The crawl file {path} does not exist.")
+    lines = [line.rstrip(" \x1a") if line.strip() else "" for line in read_text(path).splitlines()]
     try:
-        values = yaml.load("\n".join(map(_plain_spaces, read_text(path).splitlines())), _Loader)
+        values = yaml.load("\n".join(lines), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         is_misplaced = "<block end>" in str(error.problem)
@@ -81,15 +108,8 @@ def _load(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in values.items()}
 
 
-def _plain_spaces(line: str) -> str:
-    """Editors indent with tabs and pasted text has no-break spaces; YAML takes neither."""
-    line = line.replace("\u00a0", " ").rstrip(" \t\x1a")
-    text = line.lstrip(" \t")
-    return line[: len(line) - len(text)].expandtabs(4) + text.replace(":\t", ": ", 1).replace("\t#", " #")
-
-
 def _beside(path: Path, seed: str) -> str:
-    """A seed file's name is relative to the crawl file."""
+    """Resolve a seed that names a file or folder relative to the crawl file. Return any other seed as it is."""
     if "://" not in seed and len(seed) < 256 and (path.parent / seed).exists():
         return str((path.parent / seed).absolute())
     return seed
