@@ -14,7 +14,7 @@ from crawl_ops.settings.textfile import read_text
 from crawl_ops.urls.filters import check_rewrite, check_rule
 
 SITE, FILTER, NORMALISER = "nutch-site.xml", "regex-urlfilter.txt", "regex-normalize.xml"
-_DECLARATION = re.compile(r"\A(\s*)<\?xml\s.*?\?>", re.DOTALL)
+_LATE_DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s+)(<\?xml\s.*?\?>)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _read_site(path: Path) -> dict[str, str]:
     """Hadoop takes a name and a value as elements or as attributes."""
     values = {}
     for entry in _entries(path, "configuration", "property"):
-        name, value = (_text(entry, part) or entry.get(part, "") for part in ("name", "value"))
+        name, value = (entry.findtext(f"{{*}}{part}") or entry.get(part, "") for part in ("name", "value"))
         if not name.strip():
             raise InputError(f"{path}, line {entry.sourceline}: this property has no <name>. Give it one.")
         values[name.strip()] = value.strip().replace("\u00a0", " ")
@@ -89,7 +89,7 @@ def _read_rules(path: Path, notes: list[str]) -> list[str]:
 def _read_rewrites(path: Path) -> list[list[str]]:
     rewrites = []
     for entry in _entries(path, "regex-normalize", "regex"):
-        pattern, substitution = _text(entry, "pattern").strip(), _text(entry, "substitution").strip()
+        pattern, substitution = (entry.findtext(f"{{*}}{part}", "").strip() for part in ("pattern", "substitution"))
         try:
             if not pattern:
                 raise ValueError("this <regex> has no <pattern>")
@@ -101,21 +101,16 @@ def _read_rewrites(path: Path) -> list[list[str]]:
 
 
 def _entries(path: Path, root_tag: str, tag: str) -> list[Any]:
-    # The text is decoded already, whatever its declaration says.
-    text = _DECLARATION.sub(r"\1", read_text(path)).rstrip().rstrip("\x1a")
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
-        root = etree.fromstring(text, parser)
-    except (etree.XMLSyntaxError, ValueError) as error:
-        raise InputError(f"{path} is not well-formed XML: {getattr(error, 'msg', error)}. Mend it.") from None
+        # Pasting leaves blank lines above the declaration, and DOS tools end a file with Ctrl-Z.
+        root = etree.fromstring(_LATE_DECLARATION.sub(rb"\2\1", path.read_bytes()).removesuffix(b"\x1a"), parser)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its path and permissions.") from error
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path} is not well-formed XML: {error.msg}. Mend it, and save it as UTF-8.") from None
     if etree.QName(root).localname != root_tag:
         raise InputError(f"{path} begins with <{root.tag}>, not <{root_tag}>. Check that it is the right file.")
     for node in root.iter(etree.Entity, "{http://www.w3.org/2001/XInclude}include"):
-        raise InputError(
-            f"{path}, line {node.sourceline}: entities and includes are not read. Write the text in place."
-        )
+        raise InputError(f"{path}, line {node.sourceline}: entities and includes are not read. Paste in their text.")
     return list(root.iter(f"{{*}}{tag}"))
-
-
-def _text(entry: Any, tag: str) -> str:
-    return str(entry.findtext(f"{{*}}{tag}") or "")

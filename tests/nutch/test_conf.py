@@ -100,6 +100,30 @@ def test_a_bad_file_is_explained(name, text, cause):
         read_conf(CONF)
 
 
+@pytest.mark.parametrize(
+    ("declared", "encoding"),
+    [
+        ("UTF-8", "utf-8-sig"),
+        ("UTF-16", "utf-16"),
+        ("UTF-8", "utf-16"),
+        ("windows-1251", "cp1251"),
+        ("EUC-JP", "euc-jp"),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_marks_or_declares(declared, encoding):
+    text = '<?xml version="1.0" encoding="{}"?><configuration><property name="a" value="привет"/></configuration>'
+    CONF.mkdir()
+    (CONF / "nutch-site.xml").write_text(text.format(declared), encoding)
+    assert read_conf(CONF).properties == {"a": "привет"}
+
+
+def test_xml_in_an_undeclared_code_page_is_refused():
+    CONF.mkdir()
+    (CONF / "nutch-site.xml").write_text('<configuration>\n<property name="привет"/></configuration>', "cp1251")
+    with pytest.raises(InputError, match=r"nutch-site.xml .* line 2.* save it as UTF-8"):
+        read_conf(CONF)
+
+
 def test_the_folder_serves_as_a_crawl_file_and_as_nutchs_environment(monkeypatch):
     site({"http.agent.name": "Spider", "tika.extractor": "boilerpipe"})
     write("regex-urlfilter.txt", "-\\.zip$ \r\n+.\r\n")
