@@ -14,7 +14,7 @@ from crawl_ops.parsing.record import Parsed
 from crawl_ops.parsing.sniff import XLSX, office_type
 from crawl_ops.parsing.source import Source
 from crawl_ops.parsing.text import MAX_TEXT, language_tag, tidy_field, tidy_lines
-from crawl_ops.parsing.xml import XmlReader, attribute, local, readable
+from crawl_ops.parsing.xml import StrictXmlReader, attribute, local
 
 MAX_UNPACKED = 64 * 1024 * 1024
 MAX_CELLS = 2_000_000
@@ -60,14 +60,14 @@ class _Reader:
                 raise ValueError("it uses a compression that office documents do not")  # and zipfile cannot bound
             for member in members:
                 if depth == 0 and member.filename in ("docProps/core.xml", "meta.xml"):
-                    self._read_properties(self._xml(archive, member))
+                    self._read_properties(self._unpack(archive, member))
                 elif member.filename.endswith(".rels"):
-                    self._read_relationships(self._xml(archive, member))
+                    self._read_relationships(self._unpack(archive, member))
             if office_type(body) == XLSX:
                 yield from self._cells(archive)
             parts = [(not found[1], member) for member in members if (found := _TEXT_PARTS.fullmatch(member.filename))]
             for _, member in sorted(parts, key=lambda part: part[0]):
-                yield self._paragraphs(self._xml(archive, member), member.filename == "content.xml")
+                yield self._paragraphs(self._unpack(archive, member), member.filename == "content.xml")
             for member in members:
                 if depth < _MAX_EMBEDDING and _EMBEDDED.fullmatch(member.filename):
                     yield from self._embedded(self._unpack(archive, member), member.filename, depth + 1)
@@ -95,24 +95,20 @@ class _Reader:
         if note not in (self._parsed.note or ""):
             self._parsed.add_note(note)
 
-    def _xml(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> XmlReader:
-        data = self._unpack(archive, member)
-        return XmlReader(charsets.decode(data, charsets.marked_encoding(data, None) or "utf-8"))
-
-    def _read_properties(self, reader: XmlReader) -> None:
-        values = {local(name): readable(text) for name, attributes, text in reader if attributes is None}
+    def _read_properties(self, part: bytes) -> None:
+        values = {local(name): text for name, attributes, text in StrictXmlReader(part) if attributes is None}
         self._parsed.title = tidy_field(values.get("title"))
         self._parsed.description = tidy_field(values.get("description") or values.get("subject"))
         self._parsed.language = language_tag(values.get("language"))
         self._parsed.published = parse_date(values.get("created") or values.get("creation-date"))
 
-    def _read_relationships(self, reader: XmlReader) -> None:
-        for _, attributes, _ in reader:
+    def _read_relationships(self, part: bytes) -> None:
+        for _, attributes, _ in StrictXmlReader(part):
             if attributes and attributes.get("Type", "").endswith("/hyperlink") and not self._links.full:
                 self._links.add(attribute(attributes, "Target"))
 
-    def _paragraphs(self, reader: XmlReader, open_document: bool) -> str:
-        pieces = []
+    def _paragraphs(self, part: bytes, open_document: bool) -> str:
+        reader, pieces = StrictXmlReader(part), []
         fallbacks = 0  # a text box is written twice, once for old programs
         for tag, attributes, text in reader:
             name = local(tag)
@@ -130,9 +126,9 @@ class _Reader:
                 pieces.append("-")
             elif name == "a" and attributes and _XLINK in attributes and not self._links.full:
                 self._links.add(attribute(attributes, _XLINK))
-        if reader.cut:
-            self._note("it has too many elements to be read to the end")
-        return readable("".join(pieces))
+        if reader.cut or (reader.invalid and self._budget):
+            self._note("it has too many elements to be read to the end" if reader.cut else "its XML breaks off")
+        return "".join(pieces)
 
     def _cells(self, archive: zipfile.ZipFile) -> Iterator[str]:
         import openpyxl

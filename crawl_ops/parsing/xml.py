@@ -33,6 +33,8 @@ Event = tuple[str, Mapping[str, str] | None, str]
 class XmlReader:
     """Iterates over the tags of a document. Names keep their `{namespace}`; see `local`."""
 
+    _options: Mapping[str, object] = {"encoding": "utf-8", "recover": True}
+
     def __init__(self, text: str) -> None:
         self.invalid = False
         self.cut = False
@@ -42,17 +44,16 @@ class XmlReader:
         text = text[max(text.find("<"), 0) : text.rfind(">") + 1]
         if declaration := _DECLARATION.match(text):
             text = text[declaration.end() :]
-        self._source, forbidden = _FORBIDDEN.subn(DAMAGE, _SUSPECT.sub(self._repair, text))
+        text, forbidden = _FORBIDDEN.subn(DAMAGE, _SUSPECT.sub(self._repair, text))
+        self._source = text.encode()
         self.invalid |= forbidden > 0
 
     def __iter__(self) -> Iterator[Event]:
-        parser = etree.XMLParser(
-            target=self, encoding="utf-8", recover=True, resolve_entities=False, load_dtd=False, no_network=True
-        )
+        parser = etree.XMLParser(target=self, resolve_entities=False, load_dtd=False, no_network=True, **self._options)
         count = 0
         for start in range(0, len(self._source), _CHUNK):
             try:
-                parser.feed(self._source[start : start + _CHUNK].encode())
+                parser.feed(self._source[start : start + _CHUNK])
                 if start + _CHUNK >= len(self._source):
                     parser.close()
             except (etree.XMLSyntaxError, UnicodeDecodeError):
@@ -100,6 +101,20 @@ class XmlReader:
 
     def close(self) -> None:
         pass
+
+
+class StrictXmlReader(XmlReader):
+    """Reads XML that a program wrote. The parser decodes the bytes itself, and stops at the first mistake."""
+
+    _options: Mapping[str, object] = {}
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__("")
+        self._source = data
+
+    def doctype(self, *_: object) -> None:
+        """Refuse a DTD, whose entities the parser would expand."""
+        raise ValueError("its XML has a DTD")
 
 
 def local(name: str) -> str:

@@ -118,6 +118,23 @@ def test_what_is_not_parsed_says_why(parse, body, label, note):
     assert parsed.note.startswith(note) and parsed.text is None and parsed.noindex
 
 
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16", "windows-1251"])
+def test_an_office_part_is_read_in_the_encoding_that_it_declares(parse, encoding):
+    part = f"<?xml version='1.0' encoding='{encoding}'?>{paragraphs('привет ' * 20_000)}".encode(encoding)
+    parsed = parse(office({"word/document.xml": part}))
+    assert (parsed.text.split(), parsed.note) == (["привет"] * 20_000, None)
+
+
+def test_an_office_part_is_read_up_to_its_first_mistake(parse):
+    parsed = parse(office({"word/document.xml": paragraphs("one", "t&o", "three")}))
+    assert (parsed.text, parsed.note) == ("one", "its XML breaks off")
+
+
+def test_an_office_part_cannot_declare_entities(parse):
+    parsed = parse(office({"word/document.xml": "<!DOCTYPE d [<!ENTITY e 'x'>]>" + paragraphs("&e;")}))
+    assert parsed.text is None and "has a DTD" in parsed.note
+
+
 def test_a_zip_bomb_is_unpacked_within_the_budget(parse, monkeypatch):
     monkeypatch.setattr("crawl_ops.parsing.office.MAX_UNPACKED", 1 << 20)
     parsed = parse(office({"word/document.xml": paragraphs("start", " " * (8 << 20), "end")}))
