@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from crawl_ops.settings.durations import parse_duration
 from crawl_ops.urls.typed import read_url, trim, unwrap, without_secrets
@@ -24,13 +25,6 @@ _AMBIGUOUS_POINT = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _AMBIGUOUS_COMMA = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 
 
-class _NoLabels(dict[str, str]):
-    """Shared by all plain seeds, so it must stay empty. A mapping proxy could not be pickled."""
-
-    def __setitem__(self, key: str, value: str) -> NoReturn:
-        raise TypeError("a seed's labels are read-only")
-
-
 class Seed(NamedTuple):
     """A normalised URL to start from. An option that is None takes the crawl's setting."""
 
@@ -40,7 +34,7 @@ class Seed(NamedTuple):
     fixed_interval: bool = False
     scope: str | None = None
     max_pages: int | None = None
-    metadata: Mapping[str, str] = _NoLabels()
+    metadata: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -70,7 +64,7 @@ class BadSeed:
 
 
 def as_pair(field: str) -> tuple[str, str] | None:
-    """The key and value of Nutch's key=value, split at the first "="."""
+    """Split Nutch's key=value at the first "=". Return None if the field is not such a pair."""
     pair = _PAIR.fullmatch(unwrap(field))
     return (pair[1].strip(), pair[2]) if pair else None
 
@@ -80,7 +74,7 @@ def is_option(name: str) -> bool:
 
 
 def make_seed(place: str, line: int, text: str, fields: Iterable[tuple[str, str]] = ()) -> Iterator[Seed | BadSeed]:
-    """The seed for a typed URL and its named fields, after a report for each flaw; only the report if it is no URL."""
+    """Yield a report for each flaw in a typed URL and its named fields, then the seed if the URL is usable."""
     whole = unwrap(text)
     text, inline = _split_at_spaces(whole)
     try:
@@ -111,7 +105,7 @@ def make_seed(place: str, line: int, text: str, fields: Iterable[tuple[str, str]
 
 
 def _split_at_spaces(text: str) -> tuple[str, list[tuple[str, str]]]:
-    """Take off a trailing comment, and options whose tabs an editor turned into spaces."""
+    """Drop a trailing comment, and split the URL from options whose tabs an editor turned into spaces."""
     if " " not in text:
         return text, []
     text = unwrap(_COMMENT.split(text, 1)[0])
@@ -126,7 +120,7 @@ def _option_name(name: str) -> str:
 
 
 def _plain_number(text: str, ambiguous: re.Pattern[str]) -> str:
-    """Undo a spreadsheet's digit groups or decimal comma."""
+    """Remove a spreadsheet's digit groups or decimal comma. Raise ValueError if the number could mean two things."""
     if ambiguous.fullmatch(text):
         raise ValueError("could have decimals or thousands (write it without the separator)")
     if _GROUPED.fullmatch(text):
@@ -134,37 +128,28 @@ def _plain_number(text: str, ambiguous: re.Pattern[str]) -> str:
     return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
 
 
-def _number(text: str, ambiguous: re.Pattern[str]) -> float:
-    plain = _plain_number(text, ambiguous)
-    try:
-        return float(plain)
-    except ValueError:
-        return float("nan")
-
-
 def _score(text: str) -> float:
-    score = _number(text, _AMBIGUOUS_COMMA)
-    if not 0 <= score <= _HIGHEST_SCORE:
-        raise ValueError("is not a number from 0 to 1e30")
-    return score
+    plain = _plain_number(text, _AMBIGUOUS_COMMA)
+    with suppress(ValueError):
+        if 0 <= (score := float(plain)) <= _HIGHEST_SCORE:
+            return score
+    raise ValueError("is not a number from 0 to 1e30")
 
 
 def _max_pages(text: str) -> int:
-    pages = _number(text, _AMBIGUOUS_POINT)
-    if not (1 <= pages <= _MOST_PAGES and pages.is_integer()):
-        raise ValueError(f"is not a whole number from 1 to {_MOST_PAGES}")
-    return int(pages)
+    plain = _plain_number(text, _AMBIGUOUS_POINT)
+    with suppress(ValueError):
+        if 1 <= (pages := float(plain)) <= _MOST_PAGES and pages.is_integer():
+            return int(pages)
+    raise ValueError(f"is not a whole number from 1 to {_MOST_PAGES}")
 
 
 def _interval(text: str) -> float:
     plain = _plain_number(text, _AMBIGUOUS_POINT)
-    try:
-        seconds = parse_duration(plain)
-    except ValueError:
-        seconds = 0
-    if seconds < 1:
-        raise ValueError("is not a duration from a second to 100 years, such as 3600, 12h or 30d")
-    return seconds
+    with suppress(ValueError):
+        if (seconds := parse_duration(plain)) >= 1:
+            return seconds
+    raise ValueError("is not a duration from a second to 100 years, such as 3600, 12h or 30d")
 
 
 def _scope(text: str) -> str:

@@ -4,8 +4,8 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 from crawl_ops.seeds.seed import BadSeed, Seed, as_pair, is_option, make_seed
 from crawl_ops.settings.textfile import LONGEST_LINE
@@ -28,8 +28,7 @@ _URL_HEADINGS = [
 ]
 
 
-@dataclass(frozen=True)
-class SeedTable:
+class SeedTable(NamedTuple):
     delimiter: str
     url_column: int
     header_line: int
@@ -42,14 +41,14 @@ def is_url_heading(cell: str) -> bool:
 
 
 def find_table(head: list[Line], named_csv: bool) -> SeedTable | None:
-    """The layout that best explains a file's first lines; None for a plain list, whose URLs may hold commas."""
+    """Find a table's layout from a file's first lines. Return None for a plain list, whose URLs may hold commas."""
     text = "".join(line for _, line in head)
     found = [fit for mark in _DELIMITERS if mark in text and (fit := _fit(head, mark, named_csv))]
     return max(found, key=lambda fit: fit[0])[1] if found else None
 
 
 def _fit(head: list[Line], delimiter: str, named_csv: bool) -> tuple[tuple[int, ...], SeedTable] | None:
-    """A table with this delimiter, and how well it fits."""
+    """Try a delimiter. Return a rank for how well it fits and the layout, or None if it gives no table."""
     rows = [(number, cells) for number, cells in _rows(head, delimiter) if any(cells)]
     named = next((row for row in rows if _is_named_header(row, rows)), None)
     body = [(n, cells) for n, cells in rows if n > (named[0] if named else 0) and not _is_comment(cells)]
@@ -92,7 +91,7 @@ def _url_column(body: list[Row], names: list[str]) -> int | None:
 
 
 def _header_above(body: list[Row], good: list[Row], column: int) -> Row | None:
-    """The fullest row of words above the first URL that is as wide as the rows of URLs."""
+    """Find the header: the fullest row of words above the first URL that is as wide as the rows of URLs."""
     if not good:
         return None
     width = Counter(len(cells) for _, cells in good).most_common(1)[0][0]
@@ -106,7 +105,7 @@ def _header_above(body: list[Row], good: list[Row], column: int) -> Row | None:
 
 
 def _has_columns(rows: list[list[str]], column: int, delimiter: str, named_csv: bool, head: list[Line]) -> bool:
-    """Whether, with no header to say so, the delimiter separates cells and is not a part of the URLs."""
+    """Tell whether the delimiter separates cells, and is not part of the URLs, in a file with no header."""
     if column > 0:
         return not any(_likeness(cells[0]) for cells in rows)
     if delimiter == "\t" or not _mostly(len(cells) > 1 for cells in rows):
@@ -133,7 +132,7 @@ def read_table(place: str, lines: Iterable[Line], table: SeedTable) -> Iterator[
 def read_row(
     place: str, number: int, cells: list[str], url_column: int = 0, names: tuple[str, ...] = ()
 ) -> Iterator[Seed | BadSeed]:
-    """A cell under a heading takes that name; one without must be key=value to count."""
+    """Yield a row's flaws and its seed. A cell takes its heading's name; with no heading it must be key=value."""
     text = cells[url_column]
     if sum(map(len, cells)) + len(cells) > LONGEST_LINE:
         yield BadSeed(place, number, text, f"is in a line of {LONGEST_LINE} characters or more")
@@ -158,7 +157,7 @@ def read_row(
 
 
 def _rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
-    """Like csv.reader, except that a quote which is never closed spoils only its own line."""
+    """Split lines into cells as csv.reader does, except that an unclosed quote spoils only its own line."""
     source = iter(lines)
     ahead: deque[Line] = deque()
     while entry := (ahead.popleft() if ahead else next(source, None)):
@@ -172,14 +171,9 @@ def _rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
 
 
 def _quoted_row(line: str, ahead: deque[Line], delimiter: str) -> list[str]:
-    """The row that starts at `line`, taking from `ahead` the further lines that its cells span."""
-
-    def continued() -> Iterator[str]:
-        yield f"{line}\n"
-        if not line.startswith("#"):
-            yield from (f"{text}\n" for _, text in ahead)
-
-    reader = csv.reader(continued(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    """Parse the row that starts at `line`, and remove from `ahead` the further lines that its cells span."""
+    further = () if line.startswith("#") else (f"{text}\n" for _, text in ahead)
+    reader = csv.reader(chain([f"{line}\n"], further), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         cells = next(reader)
     except csv.Error:
@@ -192,7 +186,7 @@ def _quoted_row(line: str, ahead: deque[Line], delimiter: str) -> list[str]:
 
 
 def _names(header: list[str]) -> tuple[str, ...]:
-    """The headings, made distinct so that no label hides another."""
+    """Return the headings, with repeated ones numbered so that no label hides another."""
     seen: Counter[str] = Counter()
     names = []
     for cell in header:
@@ -208,7 +202,7 @@ def _heading_rank(cell: str) -> int:
 
 
 def _likeness(cell: str) -> int:
-    """2 for a cell that starts like a URL, 1 for a bare host, else 0."""
+    """Rate how much a cell looks like a URL: 2 if it has a web scheme, 1 for a bare host, else 0."""
     text = unwrap(cell)
     if _WEB_SCHEME.match(text):
         return 2
@@ -216,7 +210,7 @@ def _likeness(cell: str) -> int:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """A first cell such as #12 numbers its row, and starts no comment."""
+    """Tell whether a row is a comment. A first cell such as #12 is a row number, not a comment."""
     return cells[0].startswith("#") and not cells[0][1:].isdigit()
 
 
@@ -225,5 +219,4 @@ def _cell(cells: list[str] | tuple[str, ...], index: int) -> str:
 
 
 def _mostly(facts: Iterable[bool]) -> bool:
-    counts = Counter(facts)
-    return counts[True] > counts[False]
+    return sum(1 if fact else -1 for fact in facts) > 0
