@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
 from crawl_ops.parsing import charsets
 from crawl_ops.parsing.head import read_head, relations
@@ -62,7 +62,10 @@ def parse_html(source: Source) -> Parsed:
     if (flat := flatten(html)) is not None:
         html = flat
         parsed.add_note("markup nested too deep was flattened")
-    tree = LexborHTMLParser(html, options=_OPTIONS)
+    try:
+        tree = LexborHTMLParser(html, options=_OPTIONS)
+    except SelectolaxError as error:  # Any bytes are HTML, so only an allocation can fail.
+        raise MemoryError from error
     root = tree.root
     assert root is not None
 

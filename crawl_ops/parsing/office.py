@@ -80,8 +80,9 @@ class _Reader:
             package = _unwrap(body) if name.endswith(".bin") else body
             if zipfile.is_zipfile(io.BytesIO(package)):
                 yield from self.text(package, depth)
-        except Exception:
-            self._note("an embedded file could not be read")
+        except Exception as error:
+            cause = "needs more than parse.memory" if isinstance(error, MemoryError) else "could not be read"
+            self._note(f"an embedded file {cause}")
 
     def _unpack(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         with archive.open(member) as stream:

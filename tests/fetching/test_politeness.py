@@ -200,3 +200,14 @@ def test_the_time_limit_caps_a_hosts_share_of_a_split_and_the_rest_follows(web, 
     assert sorted(web.paths()) == ["/", "/0", "/1", "/2", "/3", "/4"]
     assert max(count for (count,) in rows(crawl, "SELECT count(*) FROM fetches GROUP BY segment")) <= 4
     assert min(web.gaps(A)) >= 0.3
+
+
+@pytest.mark.parametrize("by", ["ip", "domain"])
+@pytest.mark.parametrize("merged", [1, 3])
+def test_hosts_of_one_queue_keep_its_delay_across_splits_and_batches(web, tmp_path, by, merged):
+    hosts = ["a.shop.example", "b.shop.example"]
+    settings = {"fetch.delay": 0.7, "fetch.queue_by": by, "fetch.resolve": dict.fromkeys(hosts, "127.0.0.1")}
+    settings |= {"plan.split_size": 1, "plan.fetch_merge": merged}
+    crawled(tmp_path / "c", *(web.page(host) for host in hosts), settings=settings)
+    assert len(web.log) == 4
+    assert min(web.gaps(None)) >= 0.7

@@ -108,3 +108,15 @@ def test_a_fetch_that_hangs_has_saved_all_that_came_before(site, tmp_path):
         site.web.page(A, "/1", links=[f"/1/{leaf}" for leaf in range(3)])
     assert site.web.url(A) in saved_urls(crawl)
     assert_rerun_is_undisturbed(site, tmp_path)
+
+
+def test_a_resumed_fetch_shares_scores_only_among_the_links_that_are_kept(web, tmp_path):
+    web.page(A, "/", links=["/a", *(web.url(f"out{n}.localhost") for n in range(9))])
+    web.route(A, "/a", lambda request: request.sleep(600))
+    web.page(A, "/b")
+    crawl = Crawl(LocalFileSystem(tmp_path / "crawl"))
+    site = SimpleNamespace(command=["run", web.url(A), *QUICK, "-D", "fetch.checkpoint=0.1"])
+    assert killed(site, tmp_path, lambda: web.url(A) in saved_urls(crawl))
+    web.page(A, "/a", links=["/b"])
+    jobstream(*site.command, cwd=tmp_path)
+    assert scores(crawl) == {web.url(A, path): 1.0 for path in ("/", "/a", "/b")}

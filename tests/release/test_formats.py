@@ -51,3 +51,10 @@ def test_it_can_be_crawled_on(folder, web):
     run(crawl)
     assert statuses(crawl) == {seed: "fetched", **{SITE + path: status for path, status in STATUSES.items()}}
     assert len(rows(crawl, "FROM pages")) == 4
+
+
+def test_its_reasons_have_codes(folder):
+    crawl = Crawl.open(folder)
+    for view in ("crawldb", "fetches"):
+        coded = rows(crawl, f"SELECT DISTINCT url, reason_code FROM {view} WHERE reason_code IS NOT NULL")
+        assert coded == [(f"{SITE}/private", "disallowed")]

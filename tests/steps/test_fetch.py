@@ -6,7 +6,7 @@ from crawl_ops.steps.generate import generate
 from crawl_ops.steps.inject import inject
 from crawl_ops.storage.segments import SegmentFolder
 from tests.support.crawls import seeded
-from tests.support.steps import closed_batch, pages, split_through, written
+from tests.support.steps import batch_through, closed_batch, pages, split_through, written
 
 
 def test_it_seals_a_segment_with_every_attempt_and_commits_nothing(web, tmp_path):
@@ -41,3 +41,11 @@ def test_before_generate_it_names_the_task_to_run_and_works_once_that_has(web, t
     assert not web.log
     generate(crawl, split)
     assert fetch(crawl, split) == 1
+
+
+def test_any_error_beside_the_loop_ends_the_fetch(web, tmp_path, monkeypatch):
+    crawl = seeded(tmp_path / "c", web.route("a.localhost", "/", lambda request: request.sleep(600)))
+    (split,) = batch_through(generate, crawl).splits
+    monkeypatch.setattr("crawl_ops.steps.fetch.checkpoints.stop_requested", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fetch(crawl, split)

@@ -1,15 +1,21 @@
+import pickle
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
+import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from crawl_ops.recovery.check import check
 from crawl_ops.storage import regions
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import copy_to, database
+from crawl_ops.storage.database import copy_to, database, parquet
 from crawl_ops.storage.filesystems.local import LocalFileSystem
 from crawl_ops.storage.regions import Edit, apply_edit, describe_region, sorted_file, table_sql
+from crawl_ops.storage.schemas import conform
 from tests.support.crawls import crawled, seeded
 from tests.support.damage import contents, two_sites
 
@@ -68,3 +74,27 @@ def test_a_crawl_in_many_regions_equals_one_in_a_single_region(web, tmp_path, mo
     assert not check(many).damage
     monkeypatch.undo()
     assert contents(many) == contents(crawled(tmp_path / "one", *two_sites(web)))
+
+
+def test_another_process_can_edit_a_region(tmp_path):
+    crawl = seeded(tmp_path / "crawl", "http://a.localhost/")
+    with database(crawl) as db:
+        file = sorted_file(crawl, db, f"SELECT key, 2.5 AS score FROM {table_sql(crawl, crawl.current())}")
+    script = """
+import pickle, sys
+from crawl_ops.storage import crawl, database, regions
+with crawl.Crawl.open(sys.argv[1]) as store, database.database(store) as db:
+    pickle.dump(regions.edit_region(store, db, *pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"""
+    job = pickle.dumps((Edit("crawldb", [file]), crawl.current().regions()[0], ["", regions.LAST_KEY]))
+    new, (feed,) = pickle.loads(subprocess.check_output([sys.executable, "-c", script, crawl.location], input=job))
+    with database(crawl) as db:
+        assert db.execute(f"SELECT score FROM {regions.regions_sql(crawl, new)}").fetchall() == [(2.5,)]
+    assert feed.rows == 1
+
+
+def test_a_struct_that_an_older_file_has_with_fewer_fields_reads_with_nulls(tmp_path):
+    pq.write_table(pa.table({"links": [[{"target": "a"}]]}), tmp_path / "old.parquet")
+    schema = pa.schema({"links": pa.list_(pa.struct({"target": pa.string(), "newer": pa.string()}))})
+    expected = [{"links": [{"target": "a", "newer": None}]}]
+    assert duckdb.sql(f"FROM {parquet([tmp_path / 'old.parquet'], schema)}").to_arrow_table().to_pylist() == expected
+    assert conform(pq.read_table(tmp_path / "old.parquet"), schema).to_pylist() == expected

@@ -77,6 +77,7 @@ class ParserPool:
         self._selector = selector
         self._processes: list[_Process] = []
         self._deaths = 0
+        self._died_saving = False
         self.on_links: Callable[[Iterable[Found]], None] = lambda links: None
         self.on_lost: Callable[[Job], None] = lambda job: None
         self.on_chunk: Callable[[Path, int], None] = lambda path, rows: None
@@ -211,12 +212,13 @@ class ParserPool:
             raise StorageError(f"{answer.error}. Free some space and run it again.")
         item = process.unanswered.popleft()
         if isinstance(answer, FinishedChunk):
-            process.unpublished = []
+            process.unpublished, self._died_saving = [], False
             if answer.path:
                 self.on_chunk(answer.path, answer.rows)
         elif item:
             job, attempt = item
-            self._deaths = 0
+            if not self._died_saving:  # Or parsers that answer and cannot save would be replaced for ever.
+                self._deaths = 0
             process.backlog -= len(attempt.body)
             process.unpublished.append((job, None if attempt.body else attempt))
             if attempt.unparsable:  # Saved at once, or another death would have it fetched and parsed again.
@@ -230,6 +232,7 @@ class ParserPool:
         self._deaths += 1
         if self._deaths > _DEATHS_IN_A_ROW:
             raise JobStreamError(f"The parser processes keep dying (exit status {process.child.returncode}).")
+        self._died_saving = bool(process.unanswered) and process.unanswered[0] is None
         if process.unanswered and (suspect := process.unanswered[0]):
             job, attempt = suspect
             log.warning("A parser was replaced at %s: %s", job.url, cause)
