@@ -19,7 +19,7 @@ _VERDICTS = pa.schema({"url": pa.string(), "key": pa.string(), "host": pa.string
 
 
 def edges_sql(chunk_rows: str, *, obey_nofollow: bool, redirects: bool = True) -> str:
-    """SQL for the links and redirects in some chunks. `depth` and `hops` are the target's, the rest the source's.
+    """Return SQL for the links and redirects in some chunks. `depth` and `hops` are the target's.
 
     A redirect's target keeps the depth. It starts with no score, unless it takes the place of a seed.
     """

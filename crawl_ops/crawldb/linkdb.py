@@ -88,7 +88,7 @@ def update_linkdb(crawl: Crawl, *, verify: bool = False) -> Manifest:
 
 
 def link_state(crawl: Crawl, master: Manifest) -> LinkState | None:
-    """None where the tables must be built afresh: there are none, or the feed does not lead on from them."""
+    """Return how far the tables go; None if there are none, or the feed does not lead on from them."""
     noted = master.extra.get("linkdb")
     # A repair may have replaced the tables and left the note.
     if not noted or noted["files"] != _fingerprint(master):
@@ -98,7 +98,7 @@ def link_state(crawl: Crawl, master: Manifest) -> LinkState | None:
 
 
 def inlinks(crawl: Crawl, url: str, limit: int = 100) -> list[Inlink]:
-    """The live pages that link to a normalised URL, in the order of their URLs. Current without an update."""
+    """List the live pages that link to a normalised URL, in the order of their URLs. It needs no update first."""
     master, low = crawl.current(), f"{key_of(url)} "
     state = link_state(crawl, master)
     span = {"low": low, "high": low + LAST_KEY, "url": url, "limit": limit}

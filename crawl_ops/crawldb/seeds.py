@@ -138,7 +138,7 @@ def _table(seeds: list[Seed], first_line: int) -> pa.Table:
 
 
 def _sites(crawl: Crawl, db: Database, seeds: str, *, by_prefix: bool, trusted: bool) -> Path:
-    """Unless the scope goes by prefix, one site stands for its host. A few more are kept for a change of mode."""
+    """Write the seeds' sites. Unless the scope goes by prefix, only a few are kept for each host."""
     query = f"""
         CREATE OR REPLACE TEMP TABLE seed_sites AS
         WITH plain AS (
@@ -166,7 +166,7 @@ def _sites(crawl: Crawl, db: Database, seeds: str, *, by_prefix: bool, trusted: 
 def add_seeds(
     crawl: Crawl, db: Database, draft: Manifest, file: SeedFile, *, trusted: bool, records: str = SEED_RECORDS
 ) -> Manifest:
-    """`records` is the Edit's select, for those who treat known URLs otherwise."""
+    """Add seeds and their sites to a draft. `records` is the Edit's select, which decides on known URLs."""
     if not file.runs:
         return draft
     before, seeds = draft, parquet(file.runs)

@@ -23,7 +23,7 @@ _LOAD_WHOLE = 20_000
 
 
 def limits_of(settings: Settings) -> Limits:
-    """For the steps that crawl. It runs the crawl's URL plugins."""
+    """Return the limits for a step that crawls. They run the crawl's URL plugins."""
     limits = built_in_limits(settings)
     if not settings.plugins.url_rules:
         return limits
@@ -33,7 +33,7 @@ def limits_of(settings: Settings) -> Limits:
 
 
 def built_in_limits(settings: Settings) -> Limits:
-    """For whatever only looks at a crawl, and so must import no code that its settings name."""
+    """Return the limits without plugins, for a reader, which must import no code that the settings name."""
     scope = settings.scope
     rules = UrlRules(
         scope.include,
@@ -50,7 +50,7 @@ def built_in_limits(settings: Settings) -> Limits:
 def load_sites(
     crawl: Crawl, db: Database, master: Manifest, hosts: Iterable[str], names: Iterable[str | None] = ()
 ) -> list[Site]:
-    """At least the sites that may cover some hosts, and those with the given names."""
+    """Load at least the sites that may cover some hosts, and those with the given names."""
     wanted = "true"
     if master.rows("sites") > _LOAD_WHOLE:
         domains = name_values(db, "wanted_domains", "domain", {domain_of(host) for host in set(hosts)})
@@ -74,7 +74,7 @@ def read_sites(db: Database, rows: str) -> list[Site]:
 
 
 def site_names(urls: list[str]) -> pa.Table:
-    """The columns by which sites are found."""
+    """Return the columns by which sites are found."""
     hosts = list(map(host_of, urls))
     domains = {host: domain_of(host) for host in set(hosts)}
     columns = [urls, list(map(key_of, urls)), hosts, [domains[host] for host in hosts]]

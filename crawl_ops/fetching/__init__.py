@@ -1,1 +1,1 @@
-"""The transfer loop, host queues, robots.txt and the address guard."""
+"""Fetching a split: the loop, host queues, robots.txt and the address guard. `workers` parses what comes."""

@@ -204,7 +204,7 @@ class CurlTransport:
 
 
 def _default_authorities() -> str:
-    """libcurl's wheels read none of these variables, and do not know where a system keeps its bundle."""
+    """Find the CA bundle. libcurl's wheels read none of these variables, and do not know the system's."""
     import certifi
 
     return os.environ.get("CURL_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or certifi.where()

@@ -174,7 +174,7 @@ class Fetcher:
             self._record(job, Outcome.DEFERRED, reason)
 
     def _answered(self, job: Job, host: Host, response: Response) -> None:
-        """The server is well, whatever it says of the page."""
+        """Act on an answer that shows the server to be well, whatever it says of the page."""
         assert response.status is not None
         outcome = outcome_of(response.status)
         if response.failure and outcome is Outcome.FETCHED:
@@ -246,7 +246,7 @@ class Fetcher:
             self._hop(hop)
 
     def _cookie_bounce(self, found: Found, chain: RedirectChain) -> Job:
-        """A hop to a URL that is not this split's to fetch. Only one that the chain has been at is recorded."""
+        """Make a hop to a URL that is not this split's. It is recorded only if the chain has been there."""
         if earlier := next((job for job in chain.own if job.url == found.url), None):
             return replace(earlier, tries=0)
         chain.passing_through = True
@@ -262,7 +262,7 @@ class Fetcher:
         origin.waiting.append(job)
 
     def _robots_answered(self, job: Job, outcome: Outcome, response: Response) -> None:
-        """RFC 9309, section 2.3.1. A 4xx, or a redirect that leads nowhere, means that there are no rules."""
+        """Take in a robots.txt. A 4xx, or a redirect to nowhere, means no rules (RFC 9309, section 2.3.1)."""
         trail = (*(job.chain.trail if job.chain else ()), job.request_url)
         fields, text = parse_head(response.head), ""
         if outcome in REDIRECTS and len(trail) <= _ROBOTS_REDIRECTS and (sent := location(response.head, trail[-1])):
@@ -301,7 +301,7 @@ class Fetcher:
         self._origins[job.robots_of or ""].unreachable = f"robots.txt is unreachable: {error}"
 
     def _without_robots(self, origin: Origin, reason: str, jobs: Iterable[Job]) -> None:
-        """No robots.txt means no page (section 2.3.1.4). The host is blocked, unless another of its origins works."""
+        """Settle the jobs whose robots.txt is unreachable, and block the host unless another origin works."""
         host, outcome = origin.host, Outcome.RETRY
         others = (kept for name, kept in host.state.robots.items() if name != origin.name)
         if host.closed or not any(kept.expires > time.time() for kept in others):

@@ -42,7 +42,7 @@ class Frontier:
 def admitted_redirect(
     scope: Scope, target: str, site: str | None, depth: int, hops: int, score: float, kind: str
 ) -> Found | None:
-    """A redirect's target keeps the depth. It starts with no score, unless it takes the place of a seed."""
+    """Admit a redirect's target, at the same depth. It starts with no score, unless it takes a seed's place."""
     joins = scope.admit(target, depth, site, hops=hops + 1, sitemap=kind != "page")
     if isinstance(joins, str):
         return None
@@ -50,6 +50,6 @@ def admitted_redirect(
 
 
 def named_sitemaps(rules: "Rules", origin: str, scope: Scope) -> list[str]:
-    """The sitemaps that an origin's robots.txt names. They count as one hop from a seed."""
+    """Return the sitemaps that an origin's robots.txt names. They count as one hop from a seed."""
     urls = (normalise(text, f"{origin}/robots.txt") for text in rules.sitemaps)
     return [scope.limits.rules.rewrite(url) for url in urls if url]

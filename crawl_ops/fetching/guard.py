@@ -15,7 +15,7 @@ def is_public(text: str) -> bool:
 
 
 def _unwrapped(text: str) -> IPv4Address | IPv6Address:
-    """The IPv4 address that an IPv6 one stands for, if any."""
+    """Return the IPv4 address that an IPv6 one stands for, if any."""
     address = ip_address(text.strip("[]").partition("%")[0])
     if isinstance(address, IPv6Address):
         if address in _NAT64:
@@ -36,7 +36,7 @@ class Guard:
                 self._hosts.add(entry)
 
     def trusts(self, host: str, site: Site | None) -> bool:
-        """Whether the host may have any address."""
+        """Tell whether the host may have any address."""
         return self._everything or host in self._hosts or (site is not None and site.names_private(host))
 
     def allows(self, address: str) -> bool:

@@ -122,7 +122,7 @@ class Hosts:
         return [state.snapshot() for state in states.values()]
 
     def obey_crawl_delay(self, host: Host, seconds: float | None) -> None:
-        """Never shortens a delay: a host that asks for more than the crawl accepts is skipped."""
+        """Slow a host to its Crawl-delay, or skip it if that is more than the crawl accepts."""
         if not seconds:
             return
         state = host.state

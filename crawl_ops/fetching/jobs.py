@@ -88,7 +88,7 @@ class Found(NamedTuple):
 
 
 def parse_head(head: bytes) -> list[tuple[str, str]]:
-    """A response's header fields, with names in lower case. Values are read as UTF-8 where they are that."""
+    """List a response's header fields, with names in lower case. Values are read as UTF-8 where they are that."""
     try:
         text = head.decode()
     except UnicodeDecodeError:
@@ -104,5 +104,5 @@ def parse_head(head: bytes) -> list[tuple[str, str]]:
 
 
 def body_limit(kind: str, max_bytes: int) -> int:
-    """A known sitemap may be as large as sitemaps.org allows."""
+    """Return the most bytes that are kept of a body. A known sitemap may be as large as sitemaps.org allows."""
     return max(max_bytes, _SITEMAP_BYTES) if kind == "sitemap" else max_bytes

@@ -37,7 +37,7 @@ class Checkpoints(Protocol):
     stop_now: bool
 
     def may_request(self) -> bool:
-        """False while the lease is in doubt. Raises what went wrong in saving."""
+        """Tell whether the lease surely holds. Raise what went wrong in saving."""
 
     def save_chunk(self, path: Path, rows: int) -> None: ...
 

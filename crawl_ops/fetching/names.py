@@ -10,12 +10,12 @@ _LOOKUPS_AT_ONCE = 64
 
 
 def pinned_addresses(resolve: Iterable[str]) -> dict[str, str]:
-    """`fetch.resolve` as a mapping from host to address."""
+    """Return `fetch.resolve` as a mapping from host to address."""
     return {host: address.strip("[]") for host, _, address in (pin.split(":", 2) for pin in resolve)}
 
 
 def addresses(hosts: Iterable[str], pinned: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each host's addresses, sorted; none where the look-up fails. Each is asked for once, many at a time."""
+    """Look up each host's addresses, many at a time. They are sorted, and none where the look-up fails."""
 
     def look_up(host: str) -> list[str]:
         if host in pinned or is_address(host):
@@ -33,7 +33,7 @@ def addresses(hosts: Iterable[str], pinned: Mapping[str, str]) -> dict[str, list
 
 
 def queue_names(hosts: Iterable[str], by: str, resolve: Iterable[str] = ()) -> dict[str, str]:
-    """The name of each host's group, `by` host, domain or ip."""
+    """Return the name of each host's group, `by` host, domain or ip."""
     if by == "ip":
         found = addresses(hosts, pinned_addresses(resolve))
         return {host: each[0] if each else host for host, each in found.items()}

@@ -25,7 +25,7 @@ class Queue:
         self.not_before = max(self.not_before, until)
 
     def slow_to(self, delay: float, connections: int) -> None:
-        """Hosts that share a queue get the strictest of their limits."""
+        """Tighten the limits: hosts that share a queue get the strictest of theirs."""
         self.delay = max(self.delay, delay)
         self.connections = min(self.connections, connections)
         self.hold(self.last_end + self.delay)
@@ -54,7 +54,7 @@ class Queues:
             heapq.heappush(self._waiting, (queue.not_before, next(self._order), queue))
 
     def next_time(self) -> float:
-        """When the next job may start."""
+        """Return when the next job may start."""
         while self._waiting:
             listed_for, _, queue = self._waiting[0]
             if queue.jobs and queue.active < queue.connections and listed_for >= queue.not_before:
@@ -65,7 +65,7 @@ class Queues:
         return float("inf")
 
     def take(self, now: float) -> Queue | None:
-        """A queue whose first job may start now. Offer it again afterwards."""
+        """Return a queue whose first job may start now. Offer it again afterwards."""
         if self.next_time() > now:
             return None
         queue = heapq.heappop(self._waiting)[2]

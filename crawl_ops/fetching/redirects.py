@@ -15,7 +15,7 @@ _ASCII = bytes(range(128))
 
 
 def location(head: bytes, base: str) -> str | None:
-    """The normalised target of the first Location field. Its bytes are kept, whatever their encoding."""
+    """Return the normalised target of the first Location field. Its bytes are kept, whatever their encoding."""
     for line in head.split(b"\n"):
         if line[:9].lower() == b"location:" and (value := line[9:].strip()):
             try:
@@ -26,7 +26,7 @@ def location(head: bytes, base: str) -> str | None:
 
 
 def keep_cookies(jar: "CookieJar | None", url: str, fields: Sequence[tuple[str, str]]) -> "CookieJar | None":
-    """The chain's jar with the cookies that a response sets; None while there are none."""
+    """Return the chain's jar with the cookies that a response sets; None while there are none."""
     message = Message()
     for name, value in fields:
         if name == "set-cookie" and "=" in value.partition(";")[0] and value.isprintable():

@@ -12,7 +12,7 @@ _LONGEST = 10 * 365 * DAY
 
 
 def retry_after(value: str | None, now: float) -> float | None:
-    """Seconds to wait from `now` (Unix time); None if the header is absent, invalid or names a past date."""
+    """Return seconds to wait from `now` (Unix time); None if the header is absent, invalid or names a past date."""
     text = (value or "").strip()
     if _SECONDS.fullmatch(text):
         return min(float(text), _LONGEST)

@@ -18,7 +18,7 @@ _US = "us"
 
 
 def decode(body: bytes) -> str:
-    """The text of a robots.txt in any encoding, up to MAX_BYTES. It holds no NUL and encodes as UTF-8.
+    """Return the text of a robots.txt in any encoding, up to MAX_BYTES. It holds no NUL and encodes as UTF-8.
 
     Pass at least one byte more than MAX_BYTES of a longer file, so that its cut last line is recognised.
     """
@@ -38,7 +38,7 @@ def decode(body: bytes) -> str:
 
 
 def _without_bad_bytes(line: str) -> str:
-    """Inside a path they are a legacy encoding, which URLs carry as escapes. Before it they are noise."""
+    """Escape the bytes of a legacy encoding inside a path, as URLs do, and drop those before it."""
     field, slash, path = line.partition("/")
     return _BAD_BYTE.sub("", field) + slash + _BAD_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path)
 
@@ -57,7 +57,7 @@ class Rules:
         """As written, so possibly relative or invalid."""
 
     def allows(self, url: str) -> bool:
-        """Protego matches wildcards without backtracking, so the time is bounded by the size of the file."""
+        """Tell whether a URL may be fetched. Protego does not backtrack, so the file's size bounds the time."""
         return self._parser is None or self._parser.can_fetch(url, _US)
 
 

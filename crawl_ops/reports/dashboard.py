@@ -31,7 +31,7 @@ class Live:
 
     @staticmethod
     def state_of(split: SplitProgress) -> str:
-        """A fetch that was killed leaves its last progress behind."""
+        """Name a split's state. A fetch that was killed leaves its last progress behind."""
         is_silent = split.state == "fetching" and time.time() - split.updated_at > _SILENT_SECONDS
         return "interrupted" if is_silent else split.state
 
@@ -105,7 +105,7 @@ def _report(crawl: Crawl, master: Manifest, number: int) -> Report | None:
 
 @lru_cache(maxsize=32)
 def _reports_of(location: str, crawl_id: str) -> dict[int, Report]:
-    """A report never changes, and on HDFS or S3 each costs a request."""
+    """Return a crawl's cache of reports. They never change, and on HDFS or S3 each costs a request."""
     return {}
 
 
@@ -114,7 +114,7 @@ def _point(totals: Totals) -> Point:
 
 
 def _beginning(crawl: Crawl, first: Report | None) -> list[Point]:
-    """The seeds, before the first batch."""
+    """Return the seeds, before the first batch."""
     if first and first.batch and first.batch.new_urls is not None and (batch := read_batch(crawl, 1)):
         return [Point(batch.chain.started_at, 0, first.totals.urls - first.batch.new_urls)]
     return []

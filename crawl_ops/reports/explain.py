@@ -161,7 +161,7 @@ class _Inquiry:
         return because(Verdict.NOT_LINKED, f"it is in scope, but {pages} links to it. Inject it to have it fetched.")
 
     def _best_link(self) -> tuple[Row | None, bool]:
-        """The link or redirect most likely to admit the URL, and whether every segment was searched."""
+        """Return the link or redirect most likely to admit the URL, and whether every segment was searched."""
         query = f"SELECT DISTINCT last_segment FROM {self._of_host()} WHERE host = ?"
         of_host = {name for (name,) in self._db.execute(query, [self._host_name]).fetchall()}
         chunks, rows = [], 0

@@ -44,7 +44,7 @@ def overview(crawl: Crawl, master: Manifest, segments: Collection[str], titles: 
 
 
 def first_sites(crawl: Crawl, master: Manifest, count: int) -> list[tuple[str, str | None]]:
-    """Some sites' URLs, each with its own scope mode if it has one."""
+    """Return some sites' URLs, each with its own scope mode if it has one."""
     for region in master.regions("sites")[:1]:
         with pq.ParquetFile(crawl.local(region.file)) as file:
             rows = next(file.iter_batches(count, columns=["url", "mode"])).to_pylist()

@@ -12,7 +12,7 @@ _DURATIONS = {"fetch_interval", "elapsed", "delay", "crawl_delay", "response_tim
 
 
 def readable(row: Mapping[str, Any], moment: Callable[[datetime], str]) -> list[tuple[str, str]]:
-    """The name and text of each filled column. `moment` words a time."""
+    """Return the name and text of each filled column. `moment` words a time."""
     filled = ((name, value) for name, value in row.items() if value is not False and value not in (None, "", {}))
     return [(name, _shown(name, value, moment)) for name, value in filled if name not in _UNSHOWN]
 

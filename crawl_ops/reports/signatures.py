@@ -27,12 +27,12 @@ class SignedPage:
 
 
 def read_signature(text: str) -> bytes | None:
-    """None for text that is not a signature as `show` prints one."""
+    """Read a signature as `show` prints one. Return None for any other text."""
     return bytes.fromhex(text) if re.fullmatch(r"\s*[0-9a-fA-F]{32}\s*", text) else None
 
 
 def pages_with(crawl: Crawl, signature: bytes) -> list[SignedPage]:
-    """Up to `MAX_PAGES` live pages, the one that is kept first. It reads one column of the whole crawldb."""
+    """List up to `MAX_PAGES` live pages, the kept one first. It reads one column of the whole crawldb."""
     master = crawl.current()
     with database(crawl) as db:
         query = f"""

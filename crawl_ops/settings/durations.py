@@ -25,7 +25,7 @@ _LONGEST = 100 * 366 * DAY
 
 
 def parse_duration(text: str | float) -> float:
-    """Seconds in `text`: a number of seconds, or parts such as 90s, 15m, 1h30m, 2w and "30 days"."""
+    """Return seconds in `text`: a number of seconds, or parts such as 90s, 15m, 1h30m, 2w and "30 days"."""
     written = str(text).strip().lower()
     parts = [(written, "s")] if _SECONDS.fullmatch(written) else _parts(written)
     if not parts:
@@ -48,7 +48,7 @@ def _parts(written: str) -> list[tuple[str, str]]:
 
 
 def format_duration(seconds: float) -> str:
-    """A duration for reading, rounded to its two largest units ("30d", "1h 30m", "2.5s"); parse_duration reads it."""
+    """Word a duration, rounded to its two largest units ("30d", "1h 30m", "2.5s"). parse_duration reads it."""
     seconds = max(seconds, 0)
     if seconds < _MINUTE - 0.05:
         return f"{round(seconds, 3 if seconds < 1 else 1):g}s"

@@ -195,19 +195,19 @@ class Settings(Section):
         return self.fetch.delay if (own := self.of_host(host).delay) is None else own
 
     def stored(self) -> dict[str, Any]:
-        """What a manifest keeps: the values that are not defaults."""
+        """Return what a manifest keeps: the values that are not defaults."""
         return _nested(differences(self))
 
 
 def sections() -> dict[str, type[Section]]:
-    """Each section's model by its name; that of the per-host overrides is `hosts.HOST`."""
+    """Return each section's model by its name; that of the per-host overrides is `hosts.HOST`."""
     fields = Settings.model_fields.items()
     found: dict[str, Any] = {name: field.annotation for name, field in fields if name != "hosts"}
     return {**found, "hosts.HOST": HostSettings}
 
 
 def validate(values: Mapping[str, Any], origin: str) -> Settings:
-    """Settings from nested sections or dotted keys. `origin` names their source in an error."""
+    """Return settings from nested sections or dotted keys. `origin` names their source in an error."""
     try:
         return Settings.model_validate(_nested(values))
     except ValidationError as error:
@@ -236,13 +236,13 @@ def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings
 
 
 def differences(settings: Settings, base: Settings | None = None) -> dict[str, Any]:
-    """The values of `settings`, by dotted key, that are not those of `base` (or the defaults)."""
+    """Return the values of `settings`, by dotted key, that are not those of `base` (or the defaults)."""
     new, old = (_flat(each.model_dump(mode="json")) for each in (settings, base or Settings()))
     return {key: new.get(key) for key in {**new, **old} if new.get(key) != old.get(key)}
 
 
 def _typed(key: str, value: Any) -> Any:
-    """Text stays text, for the model to read, unless it is a list or mapping in YAML's or JSON's notation."""
+    """Read a list or mapping in YAML's or JSON's notation. Other text is left for the model to read."""
     if not isinstance(value, str):
         return value
     if value.lower() in ("", "none", "null"):

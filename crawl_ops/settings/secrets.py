@@ -18,7 +18,7 @@ def use_connections(lookup: Callable[[str, str], str]) -> None:
 
 
 def expand(text: str) -> str:
-    """The text with each reference replaced by its secret."""
+    """Return the text with each reference replaced by its secret."""
     return _REFERENCE.sub(_secret, text)
 
 

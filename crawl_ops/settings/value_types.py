@@ -86,7 +86,7 @@ def _rewrite(pair: tuple[str, str]) -> tuple[str, str]:
 
 
 def _absolute(path: str) -> str:
-    """A stored path must not depend on where a later command runs."""
+    """Make a path absolute, so that it does not depend on where a later command runs."""
     return str(Path(path).expanduser().absolute())
 
 
@@ -109,7 +109,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 def check_plugin_name(name: str) -> str:
-    """A crawl's folder may be a stranger's, so its settings can name only code that was installed as a plugin."""
+    """Refuse a name that is not a plugin's: a crawl's folder may be a stranger's, and must not run any code."""
     if not re.fullmatch(r"[\w-]+|jobstream_\w+(\.\w+)*:\w+", name, re.ASCII):
         raise ValueError(
             f'"{name}" cannot name a plugin; give an entry point of the group jobstream.plugins, '

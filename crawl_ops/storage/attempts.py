@@ -17,7 +17,7 @@ def write_attempts(crawl: Crawl, db: Database, segment: str, query: str) -> File
 
 
 def without_attempts(crawl: Crawl, db: Database, segment: Segment, condition: str) -> Segment:
-    """The segment less the attempts that meet a condition."""
+    """Return the segment less the attempts that meet a condition."""
     if segment.fetches is None:
         return segment
     if not count_rows(db, f"{downloaded_sql(crawl, [segment.fetches], FETCHES)} WHERE {condition}"):
@@ -28,7 +28,7 @@ def without_attempts(crawl: Crawl, db: Database, segment: Segment, condition: st
 
 
 def without_hosts(crawl: Crawl, db: Database, segments: Sequence[Segment], hosts: Sequence[str]) -> tuple[Segment, ...]:
-    """Segments less their attempts on some hosts. The copies, which nothing points at now, go with compaction."""
+    """Return segments less their attempts on some hosts. The copies go with the next compaction."""
     if not hosts:
         return tuple(segments)
     leaving = name_values(db, "leaving", "host", hosts)

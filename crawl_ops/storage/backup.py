@@ -50,7 +50,7 @@ def remember_backup(crawl: Crawl, location: str | None) -> None:
 
 
 def open_backup(crawl: Crawl, location: str | None) -> Crawl:
-    """The backup's folder, which may be empty. One that holds anything but a backup is refused."""
+    """Open the backup's folder, which may be empty. Refuse one that holds anything but a backup."""
     location = location or remembered_backup(crawl)
     backup = Crawl(open_filesystem(location or beside(crawl.location, "-backup")))
     own, other = crawl.location.rstrip("/") + "/", backup.location.rstrip("/") + "/"
@@ -73,7 +73,7 @@ def is_backup(crawl: Crawl) -> bool:
 
 
 def copy_file(crawl: Crawl, backup: Crawl, file: File) -> None:
-    """On one disk a hard link, which shares damage. The sites cannot be fetched again, so they are really copied."""
+    """Copy a file. On one disk that is a hard link, except for the sites, which cannot be fetched again."""
     source = crawl.local(file, verify=not (crawl.fs.local_path("") and backup.fs.local_path("")))
     backup.fs.put(file.path, source.read_bytes() if file.path.startswith("sites/") else source)
     crawl.trim_cache()
@@ -110,7 +110,7 @@ def back_up(crawl: Crawl, master: Manifest, location: str | None) -> None:
 
 
 def _is_being_written(info: FileInfo) -> bool:
-    """By a second runner that has joined the batch."""
+    """Tell whether a second runner, which has joined the batch, may be writing this file."""
     return "/.tmp-" in info.path and info.modified > time.time() - _WRITE_SECONDS
 
 
@@ -127,7 +127,7 @@ def _earlier(backup: Crawl) -> Manifest | None:
 
 
 def _is_earlier_state(crawl: Crawl, master: Manifest, earlier: Manifest) -> bool:
-    """False for another crawl's backup, and for one that has been crawled on as a master of its own."""
+    """Tell an earlier version of this crawl from another crawl, and from a backup that was crawled on."""
     if earlier.crawl_id != master.crawl_id:
         return False
     path = manifest_path(earlier.version)

@@ -40,13 +40,13 @@ class ChunkWriter:
             self._flush()
 
     def add_table(self, table: pa.Table) -> None:
-        """Small tables are gathered, since a row group is the unit of compression and of reading."""
+        """Add rows. Small tables are gathered, since a row group is the unit of compression and of reading."""
         self._tables.append(table)
         if sum(each.nbytes for each in self._tables) >= _GROUP_BYTES:
             self._flush()
 
     def close(self) -> int:
-        """Returns the number of rows."""
+        """Finish the file, and return its number of rows."""
         self._flush()
         self._writer.close()
         return self.rows

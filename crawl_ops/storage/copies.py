@@ -21,7 +21,7 @@ from crawl_ops.storage.store import Store
 def read_copies(
     store: Store, db: Database, master: Manifest, records: str, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    """The table `records`, which has `key` and `page_segment`, with some columns of the copies that it points at.
+    """Yield the rows of `records`, which has `key` and `page_segment`, with some columns of their copies.
 
     Only the segments that it names are opened.
     """

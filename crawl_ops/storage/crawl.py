@@ -79,14 +79,14 @@ class Crawl(Store):
         return manifest
 
     def kept_version(self, number: int) -> Manifest | None:
-        """None if it has expired, is damaged, or was never in this folder, as in a backup."""
+        """Read a version. Return None if it has expired, is damaged, or was never here, as in a backup."""
         try:
             return self.version(number)
         except (MissingFileError, DamageError):
             return None
 
     def expire(self, number: int, commit_id: str) -> None:
-        """A manifest's name is never freed, or a paused writer could win it unseen. Its content can go."""
+        """Replace a manifest by a stub. Its name is never freed, or a paused writer could win it unseen."""
         stub = {"format": FORMAT, "version": number, "commit_id": commit_id, "expired": True}
         self.fs.put(manifest_path(number), json.dumps(stub).encode())
 
@@ -141,14 +141,14 @@ class Crawl(Store):
         self.fs.put(CURRENT, json.dumps({**head, **file_lists(master)}, indent=1).encode())
 
     def published(self) -> int:
-        """The version that `current.json` names, or 0."""
+        """Return the version that `current.json` names, or 0."""
         try:
             return int(json.loads(self.fs.read(CURRENT))["version"])
         except (MissingFileError, ValueError, KeyError, TypeError):
             return 0
 
     def last_version(self) -> int:
-        """The number of the newest manifest, whole or not; 0 if there is none."""
+        """Return the number of the newest manifest, whole or not; 0 if there is none."""
         root = self.fs.local_path("")
         if root and root.is_file():
             return 0
@@ -164,7 +164,7 @@ class Crawl(Store):
         return version
 
     def version_numbers(self) -> list[int]:
-        """Newest first."""
+        """List the manifests' numbers, newest first."""
         names = (re.fullmatch(r"versions/(\d{8,})\.json", info.path) for info in self.fs.list("versions"))
         return sorted((int(name[1]) for name in names if name), reverse=True)
 

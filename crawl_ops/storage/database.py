@@ -45,7 +45,7 @@ def connect(spill: Path) -> Database:
 
 @contextmanager
 def database(store: Store) -> Iterator[Database]:
-    """A connection for one step. `seconds(t)` turns a timestamp into a number, and `to_timestamp` back."""
+    """Open a connection for one step. `seconds(t)` turns a timestamp into a number, and `to_timestamp` back."""
     instance = _instance(store.scratch().parent)  # Held here too: closing it would close the cursor.
     with translate_errors(store), instance.cursor() as db:
         db.execute("SET enable_progress_bar = false")
@@ -54,7 +54,7 @@ def database(store: Store) -> Iterator[Database]:
 
 @lru_cache(maxsize=1)
 def _instance(scratch: Path) -> Database:
-    """Starting DuckDB takes 40 ms, so steps share it. Their tables are TEMP, which keeps them apart."""
+    """Start the DuckDB that steps share, which takes 40 ms. Their tables are TEMP, which keeps them apart."""
     db = connect(scratch / f"{uuid.uuid4().hex}.spill")
     db.execute("CREATE MACRO seconds(t) AS epoch_us(t) / 1e6")
     db.execute("SET GLOBAL enable_external_file_cache = false")
@@ -86,7 +86,7 @@ def identifier(name: str) -> str:
 
 
 def unglobbed(path: object) -> str:
-    """DuckDB reads a path as a pattern."""
+    """Escape a path, which DuckDB reads as a pattern."""
     return re.sub(r"[*?[]", r"[\g<0>]", str(path))
 
 
@@ -123,7 +123,7 @@ def copy_to(db: Database, target: Path, query: str, params: Params | None = None
 
 
 def one(db: Database, query: str, params: Params | None = None) -> tuple[Any, ...]:
-    """The single row of a query."""
+    """Return the single row of a query."""
     (row,) = run(db, query, params).fetchall()
     return row
 
@@ -163,7 +163,7 @@ HOST_OF_URL = r"regexp_extract(url, '^[a-z]+://(\[.*?\]|[^:/]*)', 1)"
 
 
 def duckdb_paths(connection: Database, fs: FileSystem, files: Sequence[tuple[str, int]]) -> list[str]:
-    """What to hand to `read_parquet` on this connection for the given (path, size) pairs.
+    """Return what to hand to `read_parquet` on this connection for the given (path, size) pairs.
 
     Call it before confining the connection, and put the result in `allowed_paths`. A storage error
     in a query arrives as a `duckdb.Error`, from which `storage_error` recovers it.

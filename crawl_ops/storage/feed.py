@@ -43,7 +43,7 @@ class Cursor:
 
 
 def why_start_over(crawl: Crawl, master: Manifest, cursor: Cursor | None) -> str | None:
-    """Why the feed cannot lead from the cursor to the master; None if it can."""
+    """Return why the feed cannot lead from the cursor to the master; None if it can."""
     if cursor is None:
         return "there is no cursor"
     if cursor.crawl_id != master.crawl_id:
@@ -58,7 +58,7 @@ def why_start_over(crawl: Crawl, master: Manifest, cursor: Cursor | None) -> str
 
 
 def changed_keys_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_only: bool) -> str | None:
-    """SQL in brackets for the distinct `key, url` changed since the cursor. None means start over.
+    """Return SQL in brackets for the distinct `key, url` changed since the cursor. None means start over.
 
     With `pages_only`, those whose live page changed, came or went, or whose duplicate state changed.
     """
@@ -67,7 +67,7 @@ def changed_keys_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, page
 
 
 def changes_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_only: bool) -> str | None:
-    """As `changed_keys_sql`, with `had_page`: whether the key had a live page at the cursor."""
+    """Do as `changed_keys_sql`, and add `had_page`: whether the key had a live page at the cursor."""
     if cursor is None or why_start_over(crawl, master, cursor):
         return None
     rows = feed_sql(crawl, [entry for entry in master.feed if entry.version > cursor.version])

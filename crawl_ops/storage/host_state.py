@@ -34,7 +34,7 @@ class HostState:
     """By origin."""
 
     def snapshot(self) -> "HostState":
-        """A copy to be saved. Of a host's saved states the latest holds, even if a clock runs behind."""
+        """Return a copy to be saved. Of a host's saved states the latest holds, even if a clock runs behind."""
         self.updated_at = max(time.time(), (self.updated_at or 0) + 0.001)
         return replace(self, robots=dict(self.robots))
 
@@ -44,7 +44,7 @@ _PLAIN = [name for name in HostState.__slots__ if name != "robots"]
 
 
 def read_states(db: Database, rows: str, params: Params | None = None) -> Iterator[HostState]:
-    """The states in some rows of the hosts table, given as SQL."""
+    """Return the states in some rows of the hosts table, given as SQL."""
     columns = ", ".join(f"seconds({name})" if name in _TIMES else name for name in _PLAIN)
     query = f"SELECT {columns}, [(r.origin, r.rules, seconds(r.expires)) FOR r IN robots] FROM ({rows})"
     for *plain, robots in run(db, query, params).fetchall():

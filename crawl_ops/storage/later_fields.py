@@ -20,7 +20,7 @@ TABLE = "later_fields"
 def with_later_fields(
     store: Store, master: Manifest, columns: Sequence[str], read: Callable[[Sequence[str]], Iterator[pa.Table]]
 ) -> Iterator[pa.Table]:
-    """What `read(columns)` gives of some pages, with their present `fields`. It must give `key`."""
+    """Return what `read(columns)` gives of some pages, with their present `fields`. It must give `key`."""
     if "fields" not in columns or not master.regions(TABLE):
         yield from read(columns)
         return
@@ -39,7 +39,7 @@ def with_later_fields(
 
 
 def drop_later_fields(store: Store, db: Database, draft: Manifest, keys: str) -> Manifest:
-    """`keys` is SQL for rows with a `key`."""
+    """Delete the later fields of some pages. `keys` is SQL for rows with a `key`."""
     if not draft.regions(TABLE):
         return draft
     return apply_query(store, db, draft, TABLE, f"SELECT DISTINCT key, true AS removed FROM {keys}")

@@ -49,7 +49,7 @@ class Lease:
         """The last holder died, so what it did last is unknown."""
 
     def holder(self) -> Holder | None:
-        """Whoever holds it now."""
+        """Return whoever holds it now."""
         _, holder = self._latest()
         return holder if holder and _is_live(holder) else None
 
@@ -127,7 +127,7 @@ class Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """This process is done with it, even if it was never released."""
+        """Note that this process is done with it, even if it was never released."""
         _held.discard(self._holder.token)
 
 
@@ -144,7 +144,7 @@ def _is_live(holder: Holder) -> bool:
 
 
 def _machine() -> str:
-    """Names the space in which a process id means something: containers may share a host name."""
+    """Name the space in which a process id means something: containers may share a host name."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"

@@ -110,14 +110,14 @@ class Manifest:
         return sum(region.file.rows for region in self.regions(table))
 
     def count(self, name: str) -> int:
-        """The records with a status, or the live `pages`."""
+        """Count the records with a status, or the live `pages`."""
         return sum(region.counts.get(name, 0) for region in self.regions())
 
     def has_applied(self, segment: str) -> bool:
         return segment in self.retired or any(each.name == segment for each in self.segments)
 
     def changed_since(self, version: int) -> bool:
-        """Whether the feed holds a change of any record after that version."""
+        """Tell whether the feed holds a change of any record after that version."""
         return any(changes.version > version for changes in self.feed)
 
     def files(self) -> Iterator[File]:
@@ -128,7 +128,7 @@ class Manifest:
         yield from (changes.file for changes in self.feed)
 
     def draft(self, cause: str) -> "Manifest":
-        """The start of the next version."""
+        """Return the start of the next version."""
         start = max(self.feed_start, self.version + 1 - FEED_VERSIONS)
         feed = tuple(changes for changes in self.feed if changes.version > start)
         return replace(self, version=self.version + 1, cause=cause, feed=feed, feed_start=start)

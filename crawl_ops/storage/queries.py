@@ -18,7 +18,7 @@ _BATCH_ROWS = 2048
 
 
 def open_views(crawl: Crawl, master: Manifest | None = None, needed: str | None = None) -> Database:
-    """A connection that has the views and can read nothing else. `needed` is a query that limits which are made."""
+    """Open a connection that has the views and can read nothing else. It makes only those that `needed` names."""
     master = master or crawl.current()
     db = connect(crawl.scratch(".spill"))
     files = [file for each in table_files(master).values() for file in each]

@@ -37,7 +37,7 @@ class Edit:
 
 
 def sorted_file(store: Store, db: Database, query: str, params: Params | None = None) -> Path:
-    """A query's rows as a file for an Edit."""
+    """Write a query's rows as a file for an Edit."""
     target = store.scratch()
     copy_to(db, target, f"FROM ({query}) ORDER BY key", params)
     return target
@@ -54,12 +54,12 @@ def regions_sql(store: Store, regions: Iterable[Region], table: str = "crawldb",
 
 
 def overlapping(master: Manifest, table: str, low: str, high: str) -> list[Region]:
-    """The regions that may hold keys from `low` up to and including `high`."""
+    """Return the regions that may hold keys from `low` up to and including `high`."""
     return [region for region in master.regions(table) if region.first <= high and region.last >= low]
 
 
 def holding(master: Manifest, table: str, prefixes: Sequence[str]) -> list[Region]:
-    """The regions that may hold a key that starts with one of some sorted prefixes."""
+    """Return the regions that may hold a key that starts with one of some sorted prefixes."""
     ends = [prefix + LAST_KEY for prefix in prefixes]
     after = ((region, bisect_right(ends, region.first)) for region in master.regions(table))
     return [region for region, index in after if index < len(prefixes) and prefixes[index] <= region.last]
@@ -118,7 +118,7 @@ def edit_region(
 
 
 def _sample_keys(db: Database, files: Sequence[Path]) -> list[str]:
-    """One key for each hundredth of a region's size, if the edits are more than a region holds."""
+    """Return one key for each hundredth of a region's size, if the edits are more than a region holds."""
     if count_rows(db, parquet(files)) <= REGION_ROWS:
         return []
     sample = f"WHERE file_row_number % {max(1, REGION_ROWS // _SAMPLES_A_REGION)} = 0"
@@ -128,7 +128,7 @@ def _sample_keys(db: Database, files: Sequence[Path]) -> list[str]:
 
 
 def _cuts(samples: Sequence[str], low: str, high: str) -> list[str]:
-    """Where a region has more edits than it could hold, keys that cut them into half regions, to bound memory."""
+    """Choose keys that cut a region's edits into half regions, if they are too many to hold in memory."""
     inside = samples[bisect_right(samples, low) : bisect_left(samples, high)]
     step = _SAMPLES_A_REGION // 2
     return sorted(set(inside[step::step])) if len(inside) >= _SAMPLES_A_REGION else []

@@ -180,5 +180,5 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def micros(seconds: float | None) -> int | None:
-    """A time as a timestamp column takes it."""
+    """Return a time as a timestamp column takes it."""
     return None if seconds is None else int(seconds * 1e6)

@@ -32,7 +32,7 @@ class SegmentFolder:
         return self._store.read_record(self.seal_path, Segment)
 
     def chunk_path(self, number: int) -> str:
-        """Chunks take their numbers in turn, so of two fetches of one split only one can go on."""
+        """Name a chunk. Chunks take their numbers in turn, so of two fetches of one split only one can go on."""
         return f"{self.path}/chunk-{number:05d}.parquet"
 
     def saved_chunks(self) -> list[File]:
@@ -68,7 +68,7 @@ class SegmentFolder:
         return sorted(path for path in paths if re.fullmatch(rf"{stem}\.parquet", Path(path).name))
 
     def described(self, path: str) -> File:
-        """A chunk that is not sealed yet. It is read through, or damage would get a good checksum."""
+        """Describe a chunk that is not sealed yet. It is read through, or damage would get a good checksum."""
         local = self._store.local(path)
         try:
             with pq.ParquetFile(local, page_checksum_verification=True) as source:
@@ -88,7 +88,7 @@ class SegmentFolder:
         return [*(chunk for chunk in chunks if chunk not in small), *writer.close()]
 
     def _write_fetches(self, chunks: Sequence[File]) -> tuple[File | None, int]:
-        """Attempts are kept apart from content, so that they outlive its compaction."""
+        """Write the attempts apart from the content, so that they outlive its compaction. Also count the pages."""
         if not chunks:
             return None, 0
         target, pages = self._store.scratch(), 0

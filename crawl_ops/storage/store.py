@@ -82,7 +82,7 @@ class Store:
         return record
 
     def scratch(self, suffix: str = ".parquet") -> Path:
-        """A new name on local disk. Whatever is written there goes when the store is closed."""
+        """Return a new name on local disk. Whatever is written there goes when the store is closed."""
         with self._lock:
             if self._scratch is None:
                 self._scratch = self._new_scratch_folder()
@@ -104,7 +104,7 @@ class Store:
         return file
 
     def local(self, file: File | str, *, verify: bool = False) -> Path:
-        """A path at which a file that never changes can be read, downloading it if need be."""
+        """Return a path at which a file that never changes can be read, downloading it if need be."""
         path = file if isinstance(file, str) else file.path
         try:
             local = self.fs.local_path(path) or self._downloaded(path)
@@ -122,7 +122,7 @@ class Store:
         return local
 
     def fault_of(self, file: File) -> str | None:
-        """What is wrong with a file as it is stored now, if anything."""
+        """Return what is wrong with a file as it is stored now, if anything."""
         with self._lock:
             if copy := self._cache.pop(file.path, None):
                 copy.unlink()
@@ -177,7 +177,7 @@ class Store:
 
 
 def _scratch_folder_in(parent: Path) -> Path:
-    """Also removes the folders of dead processes, judging only those whose ids mean the same here."""
+    """Make a scratch folder, and remove those of dead processes whose ids mean the same here."""
     space = socket.gethostname()
     with suppress(OSError):
         space += str(Path("/proc/self/ns/pid").stat().st_ino)

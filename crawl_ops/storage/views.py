@@ -28,7 +28,7 @@ def file_lists(master: Manifest) -> dict[str, list[str]]:
 
 
 def view_sql(master: Manifest, paths: Callable[[Sequence[File]], Sequence[str]]) -> dict[str, str]:
-    """Each view's query, in the order in which they can be created."""
+    """Return each view's query, in the order in which they can be created."""
     rows = {name: parquet(paths(files), _SCHEMAS[name]) for name, files in table_files(master).items()}
     # A chunk also holds failed attempts and superseded copies. A record points at the copy that counts.
     # Without IS TRUE this is a semi join, whose sides DuckDB may swap: it then holds every page's content in memory.

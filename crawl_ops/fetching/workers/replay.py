@@ -53,7 +53,7 @@ class Replay:
             self._pool.submit(Job(attempt.url), attempt)
 
     def finish(self) -> Iterator[pa.Table]:
-        """The new rows of all that was added, in any order."""
+        """Return the new rows of all that was added, in any order."""
         while not self._pool.is_idle or self._pool.has_unpublished:
             if self._pool.is_idle:
                 self._pool.checkpoint()

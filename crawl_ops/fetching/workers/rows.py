@@ -124,6 +124,6 @@ def _joined(head: bytes) -> dict[str, str]:
 
 
 def _validators(headers: dict[str, str]) -> Row:
-    """They go back out in a header, so only plain text is kept."""
+    """Pick out ETag and Last-Modified. They go back out in a header, so only plain text is kept."""
     found = {"etag": headers.get("etag", ""), "last_modified": headers.get("last-modified", "")}
     return {name: text for name, text in found.items() if 0 < len(text) < _MAX_VALIDATOR and text.isprintable()}

@@ -68,7 +68,7 @@ def _fetch_and_seal(
 
 
 def _keep_apart(crawl: Crawl, split: Split, is_over: Callable[[], bool]) -> None:
-    """Parallel splits hold leases of their own, so the crawl's does not keep a loose segment off their hosts."""
+    """Keep parallel splits, which hold leases of their own, and a segment made by hand off each other's hosts."""
     if split.parallel:
         while Lease(crawl, "crawl").holder() and not is_over():
             time.sleep(1)
@@ -123,7 +123,7 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
 
 @contextmanager
 def _saving(checkpoints: Checkpointer, hosts: Hosts) -> Iterator[None]:
-    """Even a fetch that fails leaves its host state to the next."""
+    """Save the hosts' state afterwards, even if the fetch fails."""
     try:
         yield
     finally:

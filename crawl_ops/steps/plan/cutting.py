@@ -11,14 +11,14 @@ LEFT_OUT = -1
 
 
 def best_first(scores: NDArray[np.float32], positions: NDArray[np.int64]) -> NDArray[np.uint64]:
-    """Sort keys: the higher score first, and equal scores in a fixed shuffle, which mixes their hosts."""
+    """Return sort keys: the higher score first, and equal scores in a fixed shuffle, which mixes their hosts."""
     bits = (scores + np.float32(0)).view(np.uint32)  # Adding zero turns -0.0 into 0.0.
     descending = np.where(bits >> 31, bits, bits ^ np.uint32(0x7FFFFFFF))
     return descending.astype(np.uint64) << np.uint64(32) | positions.astype(np.uint32) * np.uint32(2654435761)
 
 
 def in_order(sort_keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """The indexes that sort keys of `best_first`. Each index stands in for the end of its key's shuffle, since sorting
+    """Return the indexes that sort keys of `best_first`. Each stands in for the end of its key, since sorting
     plain numbers is many times faster than an argsort."""
     index_bits = np.uint64(2 ** len(sort_keys).bit_length() - 1)
     packed = sort_keys & ~index_bits
@@ -29,7 +29,7 @@ def in_order(sort_keys: NDArray[np.uint64]) -> NDArray[np.int64]:
 
 
 def ranks(groups: Ints, limits: Ints) -> Ints:
-    """Each item's place among the items of its group. 0 throughout a group that is within its limit anyway."""
+    """Return each item's place among the items of its group. 0 throughout a group that is within its limit anyway."""
     result = np.zeros(len(groups), np.int32)
     over = np.bincount(groups, minlength=len(limits)) > limits
     if over.any():
@@ -43,7 +43,7 @@ def ranks(groups: Ints, limits: Ints) -> Ints:
 
 
 def cut(groups: Ints, caps: Ints, sizes: Sequence[int]) -> Ints:
-    """The split of each item, given best first: the first that is not full and where its group is under its cap."""
+    """Put each item, best first, in the first split that is not full and where its group is under its cap."""
     result = np.full(len(groups), LEFT_OUT, np.int32)
     place, allowed = ranks(groups, caps), caps.astype(np.int64)
     passed_over = np.empty(0, np.int64)
@@ -65,7 +65,7 @@ def cut(groups: Ints, caps: Ints, sizes: Sequence[int]) -> Ints:
 
 
 def partition(counts: Ints, seconds: NDArray[np.float64], parts: int, size: int) -> Ints:
-    """The part of each group, so that parts take about equally long. LEFT_OUT where it fits none of that size."""
+    """Put each group in a part, so that parts take about equally long. LEFT_OUT where it fits none of that size."""
     result = np.full(len(counts), LEFT_OUT, np.int32)
     loads = [(0.0, 0, part) for part in range(parts)]
     for group in np.argsort(-seconds, kind="stable").tolist():

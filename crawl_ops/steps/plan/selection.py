@@ -83,7 +83,7 @@ class Selection:
             self.split[items] = np.where(part == LEFT_OUT, LEFT_OUT, number * parts + part)
 
     def last_splits(self) -> dict[str, int]:
-        """For each host whose due URLs were all selected, the split that holds the last of them."""
+        """Return for each host whose due URLs were all selected, the split that holds the last of them."""
         chosen = self.split != LEFT_OUT
         hosts = self._host[chosen]
         last = np.full(len(self._due), LEFT_OUT, np.int32)
@@ -92,7 +92,7 @@ class Selection:
         return {host: int(last[index]) for host, index in self._host_ids.items() if whole[index]}
 
     def write_keys(self) -> Iterator[tuple[int, Path, int]]:
-        """Each split that is not empty, with a scratch file of its keys, sorted, and their number."""
+        """Return each split that is not empty, with a scratch file of its keys, sorted, and their number."""
         pieces: dict[int, list[tuple[Path, int]]] = {}
         chosen = self.split != LEFT_OUT
         positions, splits = self._position[chosen], self.split[chosen]
@@ -163,7 +163,7 @@ class Selection:
         self._order, self._host, self._position = self._order[items], self._host[items], self._position[items]
 
     def _capped_groups(self) -> tuple[Ints, Ints]:
-        """Each host's group, and each group's cap."""
+        """Return each host's group, and each group's cap."""
         settings, hosts = self._pace.settings, self.hosts
         by_domain = settings.plan.count_by == "domain" or settings.fetch.queue_by == "domain"
         groups = self._groups(hosts, "domain" if by_domain else "host")
