@@ -47,9 +47,8 @@ def segments_to_adopt(crawl: Crawl, master: Manifest, chain: Chain) -> list[str]
     adopted = []
     for reservation in open_reservations(crawl, master):
         folder = SegmentFolder(crawl, reservation.segment)
-        if crawl.fs.stat(folder.split) and (
-            (reservation.holds and chain.max_pages is None) or crawl.fs.stat(folder.injected)
-        ):
+        may_begin = reservation.holds and chain.max_pages is None
+        if crawl.fs.stat(folder.split) and (may_begin or crawl.fs.stat(folder.injected)):
             adopted.append(reservation.segment)
     return list(dict.fromkeys(adopted))
 
@@ -66,7 +65,5 @@ def drop_spent_reservations(crawl: Crawl) -> None:
 
 def _reservations(crawl: Crawl) -> list[Reservation]:
     paths = [info.path for info in crawl.fs.list(_FOLDER) if info.path.endswith(".json") and "/.tmp-" not in info.path]
-    return sorted(
-        filter(None, (crawl.read_record(path, Reservation) for path in paths)),
-        key=lambda reservation: reservation.segment,
-    )
+    found = (crawl.read_record(path, Reservation) for path in paths)
+    return sorted(filter(None, found), key=lambda reservation: reservation.segment)

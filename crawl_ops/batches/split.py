@@ -49,7 +49,6 @@ def new_split(crawl: Crawl, split: Split) -> str:
     stamp, index = time.strftime("%Y%m%d%H%M%S", time.gmtime()), 0
     while True:
         name, index = f"{stamp}-{index:03d}", index + 1
-        if not crawl.current().has_applied(name) and crawl.create_record(
-            SegmentFolder(crawl, name).split, replace(split, name=name)
-        ):
+        path = SegmentFolder(crawl, name).split
+        if not crawl.current().has_applied(name) and crawl.create_record(path, replace(split, name=name)):
             return name

@@ -59,7 +59,5 @@ def read_date(text: str) -> tuple[datetime, str | None]:
         hours = int(f"{offset[1]}1") * (int(offset[2]) + int(offset[3] or 0) / 60)
     elif zone in _AMBIGUOUS or zone not in _ZONES:
         warning = f"The time zone {zone} is read as UTC{hours:+g}. If that is wrong, dump again with TZ=UTC."
-    clock = int(hour), int(minute), int(second)
-    return datetime(
-        int(year), _MONTHS.index(month) + 1, int(day), *clock, tzinfo=timezone(timedelta(hours=hours))
-    ), warning
+    clock, tzinfo = (int(hour), int(minute), int(second)), timezone(timedelta(hours=hours))
+    return datetime(int(year), _MONTHS.index(month) + 1, int(day), *clock, tzinfo=tzinfo), warning

@@ -1,7 +1,6 @@
 """Reading the output of `readdb -dump`: today's text and JSON, and the layout of Nutch 0.8."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -219,7 +218,7 @@ def _number(value: object, what: str) -> float:
 
 
 def _within(value: object, what: str, most: int) -> float:
-    if not (math.isfinite(number := _number(value, what)) and 0 <= number <= most):
+    if not 0 <= (number := _number(value, what)) <= most:
         raise ValueError(f"the {what} {number:g} is not from 0 to {most}")
     return number
 

@@ -16,7 +16,15 @@ from crawl_ops.errors import InputError
 from crawl_ops.importing.sites import ORIGIN, add_sites
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import arrow, database, one, parquet, temp_table, translate_errors, unglobbed
+from crawl_ops.storage.database import (
+    arrow,
+    count_rows,
+    database,
+    parquet,
+    temp_table,
+    translate_errors,
+    unglobbed,
+)
 from crawl_ops.storage.manifest import Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
 from crawl_ops.storage.schemas import CHUNK, COPY_COLUMNS, CRAWLDB, conform
@@ -35,7 +43,6 @@ _BEST_FIRST = "last_fetch DESC NULLS LAST, next_fetch DESC NULLS LAST, line"
 _OF_A_FETCH = "status, reason, retries, next_fetch, fetch_interval, own_interval, fixed_interval, score, last_fetch"
 _OF_A_FETCH += ", previous_fetch, http_status, redirect, last_segment, kind, reason_code"
 _OF_A_COPY = ", ".join(COPY_COLUMNS)
-
 
 _AS_ATTEMPT = f"""* EXCLUDE (line) REPLACE (
     $name AS segment, '{Outcome.FETCHED}' AS outcome, coalesce(fetched_at, now()) AS fetched_at,
@@ -128,13 +135,10 @@ def import_records(
             new = configure(crawl, db, draft, settings) if settings else draft
             new, origins = add_sites(crawl, db, new, staged.runs, sites)
             params = {"now": time.time(), "interval": new.settings.recrawl.interval, "origins": unglobbed(origins)}
-            new = apply_edit(
-                crawl, db, new, Edit("crawldb", staged.runs, _RECORDS, {**params, "segment": segment and segment.name})
-            )
-            if segment:
-                query = f"SELECT count(*) FROM {table_sql(crawl, new)} WHERE page_segment = $name"
-                if pages := one(db, query, {"name": segment.name})[0]:
-                    new = replace(new, segments=(*new.segments, segment))
+            params |= {"segment": segment and segment.name}
+            new = apply_edit(crawl, db, new, Edit("crawldb", staged.runs, _RECORDS, params))
+            if segment and (pages := count_rows(db, f"{table_sql(crawl, new)} WHERE page_segment = $segment", params)):
+                new = replace(new, segments=(*new.segments, segment))
             query = f"SELECT DISTINCT host FROM {parquet(staged.runs)} WHERE host IN $removed"
             for (host,) in db.execute(query, {"removed": new.removed_hosts}).fetchall() if new.removed_hosts else ():
                 # Merges drop what they learn of a removed host, so its URLs would stay due for ever.

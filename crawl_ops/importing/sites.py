@@ -1,6 +1,6 @@
 """The sites that bring imported URLs into a crawl's scope."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from crawl_ops.crawldb.sites import NEW_SITES, sites_table
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, parquet, run
+from crawl_ops.storage.database import Database, copy_to, parquet, temp_table
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
 from crawl_ops.urls.scope import Site
@@ -17,6 +17,7 @@ from crawl_ops.urls.scope import Site
 ORIGIN = "regexp_extract(url, '^[a-z]+://[^/]*')"
 _NEW_SITES = f"{NEW_SITES} ORDER BY key, trusted DESC"
 _BATCH_ROWS = 100_000
+_ORIGINS = pa.schema({"origin": pa.string(), "site": pa.string()})
 
 
 def add_sites(
@@ -29,7 +30,6 @@ def add_sites(
     """
     draft = apply_edit(crawl, db, draft, Edit("sites", given, _NEW_SITES))
     query = f"""
-        CREATE TEMP TABLE spans AS
         SELECT origin, low, high, min(known.url) AS site
         FROM (SELECT {ORIGIN} AS origin, min(url) AS low, max(url) AS high
               FROM {parquet(records)} WHERE site IS NULL GROUP BY 1) span
@@ -37,24 +37,26 @@ def add_sites(
           ON known_origin = origin
          AND (coalesce(mode, $mode) <> 'prefix' OR starts_with(low, known.url) AND starts_with(high, known.url))
         GROUP BY ALL"""
-    run(db, query, {"mode": draft.settings.scope.mode})
-    db.execute("CREATE TEMP TABLE origins AS SELECT origin, site FROM spans WHERE site IS NOT NULL")
+    spans = temp_table(db, "spans", query, {"mode": draft.settings.scope.mode})
+    origins = temp_table(db, "origins", f"SELECT origin, site FROM {spans} WHERE site IS NOT NULL")
     files: list[Path] = []
-    query = "SELECT origin, low, high, site FROM spans WHERE rowid >= $start AND rowid < $start + $rows"
+    query = f"SELECT origin, low, high, site FROM {spans} WHERE rowid >= $start AND rowid < $start + $rows"
     while rows := db.execute(query, {"start": len(files) * _BATCH_ROWS, "rows": _BATCH_ROWS}).fetchall():
         folders = {origin: _common_folder(low, high) for origin, low, high, site in rows if site is None}
-        files.append(crawl.scratch())
-        pq.write_table(sites_table([Site(url, trusted=False) for url in folders.values()]).sort_by("key"), files[-1])
+        files.append(untrusted_sites_file(crawl, folders.values()))
         db.register("batch", pa.table([list(folders), list(folders.values())], _ORIGINS))
-        db.execute("INSERT INTO origins FROM batch")
-    copy_to(db, origins := crawl.scratch(), "FROM origins")
-    return apply_edit(crawl, db, draft, Edit("sites", files, _NEW_SITES)), origins
+        db.execute(f"INSERT INTO {origins} FROM batch")
+    copy_to(db, target := crawl.scratch(), f"FROM {origins}")
+    return apply_edit(crawl, db, draft, Edit("sites", files, _NEW_SITES)), target
+
+
+def untrusted_sites_file(crawl: Crawl, urls: Iterable[str]) -> Path:
+    target = crawl.scratch()
+    pq.write_table(sites_table([Site(url, trusted=False) for url in urls]).sort_by("key"), target)
+    return target
 
 
 def _common_folder(low: str, high: str) -> str:
     first, last = (url.partition("?")[0].split("/")[:-1] for url in (low, high))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
     return "".join(f"{part}/" for part, _ in shared)
-
-
-_ORIGINS = pa.schema({"origin": pa.string(), "site": pa.string()})

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from crawl_ops.crawldb.sites import sites_table
 from crawl_ops.importing.records import Imported, import_records
+from crawl_ops.importing.sites import untrusted_sites_file
 from crawl_ops.settings.model import Settings
 from crawl_ops.sinks.webtable.layout import RETRY, STATUS_CODES, Row, url_of_row
 from crawl_ops.sinks.webtable.table import open_table
@@ -24,7 +23,6 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.schemas import CHUNK, CRAWLDB, LINK, PAGE_CONTENT
 from crawl_ops.storage.statuses import Status
 from crawl_ops.urls.normalise import normalise
-from crawl_ops.urls.scope import Site
 
 _STATUSES = {**{code: status for status, code in STATUS_CODES.items()}, RETRY: Status.UNFETCHED, 0: Status.UNFETCHED}
 _OF_BOTH = [name for name in PAGE_EXTRAS if name in CRAWLDB.names]
@@ -66,8 +64,7 @@ def import_table(
             names.update(batch["site"].drop_null().unique().to_pylist())
             yield batch
         # Known only now, and read by the import only once it has every record.
-        sites.append(crawl.scratch())
-        pq.write_table(sites_table([Site(name, trusted=False) for name in names]).sort_by("key"), sites[0])
+        sites.append(untrusted_sites_file(crawl, names))
 
     with closing(open_table(address)) as table:
         imported = import_records(crawl, batches(table.rows(skip)), settings=settings, sites=sites, on_bad=on_bad)
@@ -79,7 +76,12 @@ def _batches(rows: Iterator[Row], on_bad: Callable[[str], None]) -> Iterator[pa.
     size = 0
     for row in rows:
         try:
-            held.append(record_of(row))
+            record = _from_cells(row)
+            if row["jobstreamRecord"]:
+                _add_record_extras(record, row, json.loads(row["jobstreamRecord"]))
+            if row["jobstreamPage"] or row["content"] is not None or row["text"] is not None:
+                _add_page(record, row)
+            held.append(record)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             on_bad(f'The row "{row["key"][:200]}" cannot be read ({error}). Skipped.')
             continue
@@ -100,15 +102,6 @@ def _typed(records: list[Row], on_bad: Callable[[str], None]) -> Iterator[pa.Rec
             yield from (batch for record in records for batch in _typed([record], on_bad))
     else:
         yield batch
-
-
-def record_of(row: Row) -> Row:
-    record = _from_cells(row)
-    if row["jobstreamRecord"]:
-        _add_record_extras(record, row, json.loads(row["jobstreamRecord"]))
-    if row["jobstreamPage"] or row["content"] is not None or row["text"] is not None:
-        _add_page(record, row)
-    return record
 
 
 def _from_cells(row: Row) -> Row:

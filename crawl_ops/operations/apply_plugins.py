@@ -13,13 +13,14 @@ from crawl_ops.plugins.rows import SCORE, RowPlugins
 from crawl_ops.storage import later_fields
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, parquet, temp_table
+from crawl_ops.storage.database import copy_to, database, parquet, temp_table
 from crawl_ops.storage.manifest import FeedEntry, Manifest
 from crawl_ops.storage.regions import apply_query, regions_sql, table_sql
 from crawl_ops.storage.schemas import LATER_FIELDS
 
 _OF_RECORD = ("key", "url", "depth", SCORE, "kind")
 _RESULTS = pa.schema([*LATER_FIELDS, ("page_segment", pa.string())])
+_AS_CHANGE = "SELECT key, url, false AS removed, page_segment AS old_page_segment, true AS page_changed"
 
 
 @dataclass
@@ -40,11 +41,10 @@ def apply_row_plugins(crawl: Crawl, on_failure: Callable[[str, str], None] = lam
     for region in master.regions():
         results, before = crawl.scratch(), applied.changed
         with database(crawl) as db, pq.ParquetWriter(results, _RESULTS) as writer:
-            db.execute(f"""
-                CREATE TEMP TABLE records AS
+            query = f"""
                 SELECT {", ".join(_OF_RECORD)}, page_segment FROM {regions_sql(crawl, [region])}
-                WHERE page_segment IS NOT NULL AND kind = 'page'""")
-            for pages in read_copies(crawl, db, master, "records", columns):
+                WHERE page_segment IS NOT NULL AND kind = 'page'"""
+            for pages in read_copies(crawl, db, master, temp_table(db, "records", query), columns):
                 writer.write_table(_run(plugins, pages, applied, on_failure))
         if applied.changed > before:
             _commit(crawl, results)
@@ -77,13 +77,9 @@ def _commit(crawl: Crawl, results: Path) -> None:
             draft = apply_query(crawl, db, draft, later_fields.TABLE, f"SELECT key, fetched_at, fields FROM {pages}")
             query = f"SELECT key, try_cast(fields['{SCORE}'] AS DOUBLE) AS score FROM {pages} WHERE isfinite(score)"
             draft = apply_query(crawl, db, draft, "crawldb", query)
-            return replace(draft, feed=(*draft.feed, _as_changed_pages(crawl, db, draft, pages)))
+            # No record shows this change, so the index, exports and sinks must be told of it.
+            target = crawl.scratch()
+            changes = crawl.add(target, "changes", copy_to(db, target, f"{_AS_CHANGE} FROM {pages}"))
+        return replace(draft, feed=(*draft.feed, FeedEntry(draft.version, changes)))
 
     crawl.change("plugins", edit)
-
-
-def _as_changed_pages(crawl: Crawl, db: Database, draft: Manifest, pages: str) -> FeedEntry:
-    """No record shows this change, so the index, exports and sinks must be told of it."""
-    query = f"SELECT key, url, false AS removed, page_segment AS old_page_segment, true AS page_changed FROM {pages}"
-    target = crawl.scratch()
-    return FeedEntry(draft.version, crawl.add(target, "changes", copy_to(db, target, query)))

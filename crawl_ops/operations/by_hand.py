@@ -62,13 +62,8 @@ def generate_segments(crawl: Crawl, order: Order) -> dict[str, int]:
         settings = with_overrides(master.settings, {"plan.split_size": size})
         reservations = open_reservations(crawl, master)
         moment = Moment(now + order.adddays * DAY, now)
-        scan = Scan(
-            crawl,
-            db,
-            master,
-            moment,
-            [crawl.local(reservation.keys) for reservation in reservations if reservation.holds],
-        )
+        reserved_keys = [crawl.local(reservation.keys) for reservation in reservations if reservation.holds]
+        scan = Scan(crawl, db, master, moment, reserved_keys)
         scope = settings.scope
         rules = limits_of(settings).rules if order.filters and (scope.rules or scope.exclude) else None
         due = _eligible(scan.regions(), lease, _reserved_hosts(crawl, db, reservations), rules)
@@ -83,7 +78,7 @@ def generate_segments(crawl: Crawl, order: Order) -> dict[str, int]:
             len(lists) > 1
             and lists[-1][0] < order.parts
             and settings.fetch.queue_by == "host"
-            and not _unfetched(crawl, reservations)
+            and not any(_awaits_fetch(crawl, reservation) for reservation in reservations)
         )
         lease.renew()
         expires = now + order.reserved_seconds
@@ -145,22 +140,14 @@ def _add(crawl: Crawl, keys: Path, count: int, moment: Moment | None, expires: f
     return name
 
 
-def _unfetched(crawl: Crawl, reservations: Iterable[Reservation]) -> list[Reservation]:
-    folders = (
-        (reservation, SegmentFolder(crawl, reservation.segment)) for reservation in reservations if reservation.holds
-    )
-    return [
-        reservation
-        for reservation, folder in folders
-        if crawl.fs.stat(folder.split) and not crawl.fs.stat(folder.seal_path)
-    ]
+def _awaits_fetch(crawl: Crawl, reservation: Reservation) -> bool:
+    folder = SegmentFolder(crawl, reservation.segment)
+    return bool(reservation.holds and crawl.fs.stat(folder.split) and not crawl.fs.stat(folder.seal_path))
 
 
 def _reserved_hosts(crawl: Crawl, db: Database, reservations: Iterable[Reservation]) -> set[str]:
     """The hosts of segments that will be fetched without waiting for any other."""
-    files = [reservation.keys for reservation in _unfetched(crawl, reservations) if reservation.parallel]
-    if not files:
-        return set()
+    files = [each.keys for each in reservations if each.parallel and _awaits_fetch(crawl, each)]
     query = f"SELECT DISTINCT regexp_extract(key, '^[^/]*/') FROM {downloaded_sql(crawl, files, KEYS)}"
     return {host_of(url_of(origin)) for (origin,) in db.execute(query).fetchall()}
 

@@ -21,9 +21,17 @@ from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.storage.chunks import is_copy, row_groups
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database, downloaded_sql, name_values, one, parquet, translate_errors
+from crawl_ops.storage.database import (
+    count_rows,
+    database,
+    downloaded_sql,
+    name_values,
+    parquet,
+    temp_table,
+    translate_errors,
+)
 from crawl_ops.storage.later_fields import drop_later_fields
-from crawl_ops.storage.manifest import File, Manifest, Segment
+from crawl_ops.storage.manifest import Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
 from crawl_ops.storage.schemas import CHUNK, PAGE_CONTENT
 from crawl_ops.storage.segments import SegmentFolder, SegmentWriter
@@ -69,11 +77,11 @@ def reparse(
     done = list(earlier.done) if earlier and earlier.settings == settings else []
     result = Reparsed()
     with database(crawl) as db:
-        name_values(db, "wanted", "page_segment", set(names) - set(done))
-        records = f"SELECT key, page_segment FROM {table_sql(crawl, master)} SEMI JOIN wanted USING (page_segment)"
-        (total,) = one(db, f"CREATE TEMP TABLE records AS {records} ORDER BY page_segment")
+        wanted = name_values(db, "wanted", "page_segment", set(names) - set(done))
+        query = f"SELECT key, page_segment FROM {table_sql(crawl, master)} SEMI JOIN {wanted} USING (page_segment)"
+        records = temp_table(db, "records", f"{query} ORDER BY page_segment")
         columns = [name for name in CHUNK.names if name != "key"]
-        pages = _reported(read_copies(crawl, db, master, "records", columns), total, on_progress)
+        pages = _reported(read_copies(crawl, db, master, records, columns), count_rows(db, records), on_progress)
         while (written := _write_segment(crawl, master, pages, result)) is not None:
             segment, sources, reached = written
             if segment.pages:
@@ -106,12 +114,14 @@ def reparse_segment(crawl: Crawl, name: str) -> int:
         raise InputError(f"Segment {name} is not fetched yet. Fetch it first.")
     output = SegmentWriter(crawl, name)
     with translate_errors(crawl), _replay(crawl, master, name, applied=False) as replay:
-        for rows in _row_groups(crawl, segment.chunks):
-            is_page = is_copy(rows)
-            output.add([rows.filter(pc.invert(is_page))])
-            replay.add(rows.filter(is_page))
-            if replay.held_bytes >= ROUND_BYTES:
-                output.add(replay.finish())
+        for chunk in segment.chunks:
+            for rows in row_groups(crawl.local(chunk)):
+                is_page = is_copy(rows)
+                output.add([rows.filter(pc.invert(is_page))])
+                replay.add(rows.filter(is_page))
+                if replay.held_bytes >= ROUND_BYTES:
+                    output.add(replay.finish())
+            crawl.trim_cache()
         output.add(replay.finish())
         return folder.reseal(output.close()).pages
 
@@ -193,12 +203,6 @@ def _improved(rows: pa.Table, before: dict[str, _Parse], result: Reparsed) -> pa
 def _replay(crawl: Crawl, master: Manifest, segment: str, *, applied: bool) -> Replay:
     setup = replace(parser_setup(crawl, master.settings, segment), parse=True)
     return Replay(setup, master.settings.parse.processes or usable_cores(), applied=applied)
-
-
-def _row_groups(crawl: Crawl, chunks: Iterable[File]) -> Iterator[pa.Table]:
-    for chunk in chunks:
-        yield from row_groups(crawl.local(chunk))
-        crawl.trim_cache()
 
 
 def _reported(pages: Iterable[pa.Table], total: int, on_progress: Callable[[int, int], None]) -> Iterator[pa.Table]:

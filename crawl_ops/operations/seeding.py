@@ -37,11 +37,8 @@ def prepare(
 ) -> Prepared:
     """`settings` replace the crawl's, and `overrides` change single ones. On bad input nothing is changed."""
     sources = list(seeds)
-    crawl = Crawl(open_filesystem(location), scratch)
-    try:
+    with Crawl(open_filesystem(location), scratch) as crawl:
         return inject_seeds(crawl, read_seeds(sources) if sources else None, settings, overrides, on_bad_seed)
-    finally:
-        crawl.close()
 
 
 def inject_seeds(
@@ -77,12 +74,11 @@ def inject_seeds(
     def edit(draft: Manifest) -> Manifest:
         nonlocal added
         with database(crawl) as db:
-            configured = configure(crawl, db, draft, wanted(draft))
-            seeded = (
-                add_seeds(crawl, db, configured, file, trusted=trusted, records=records) if file.urls else configured
-            )
-        added = seeded.rows() - draft.rows()
-        return seeded
+            edited = configure(crawl, db, draft, wanted(draft))
+            if file.urls:
+                edited = add_seeds(crawl, db, edited, file, trusted=trusted, records=records)
+        added = edited.rows() - draft.rows()
+        return edited
 
     changed = differences(chosen, before.settings if before else None)
     if file.urls or changed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crawl_ops.errors import DamageError
 from crawl_ops.recovery.pointers import find_dangling
-from crawl_ops.recovery.working_files import working_damage
+from crawl_ops.recovery.working_files import Survey
 from crawl_ops.storage.backup import is_backup
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database, downloaded_sql, one, translate_errors
@@ -45,7 +45,7 @@ def check(crawl: Crawl) -> Findings:
                 cause = f"{count:,} records point at a page that is not stored, such as {url}"
                 damage.append(Damage(POINTERS, cause))
     damage += (Damage(manifest_path(number), "it is missing or unreadable") for number in lost_versions(crawl, master))
-    damage += (Damage(path, cause) for path, cause in working_damage(crawl, master).items())
+    damage += (Damage(path, cause) for path, cause in Survey(crawl, master).damage.items())
     files = list(master.files())
     return Findings(master.version, len(files), sum(file.size for file in files), tuple(damage))
 

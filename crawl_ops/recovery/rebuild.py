@@ -11,7 +11,7 @@ from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_edit, updates_sq
 from crawl_ops.errors import DamageError
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import HOST_OF_URL, Database, downloaded_sql, parquet, run
+from crawl_ops.storage.database import HOST_OF_URL, Database, Params, downloaded_sql, parquet, temp_table
 from crawl_ops.storage.feed import feed_sql
 from crawl_ops.storage.manifest import Manifest, Region
 from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file, table_sql
@@ -29,22 +29,23 @@ class _History:
     """The newest version whose rows in the range are whole."""
     since: tuple[Manifest, ...]
     """The readable versions after it, oldest first, less the merges that were rolled back."""
+    span: Params
+    """The `first` and `last` key of the range."""
 
 
 def rebuild_region(crawl: Crawl, db: Database, draft: Manifest, table: str, lost: Region) -> tuple[Manifest, str]:
     """The draft, which lacks the region, with what can be recovered of it; and where that came from."""
     history = _history(crawl, draft, table, lost)
-    span = {"first": lost.first, "last": lost.last}
     # The range is rebuilt as a table of its own, so that no step can touch another region.
     part = replace(draft, tables={**draft.tables, table: ()}, feed=(), removed_hosts=())
     if history.base and (regions := overlapping(history.base, table, lost.first, lost.last)):
         outside = f"SELECT key, true AS removed FROM {regions_sql(crawl, regions, table)} WHERE NOT {_WITHIN}"
         part = replace(part, tables={**part.tables, table: tuple(regions)})
-        part = apply_query(crawl, db, part, table, outside, span)
+        part = apply_query(crawl, db, part, table, outside, history.span)
     if table == "crawldb":
-        part = _replay_records(crawl, db, draft, part, history, span)
+        part = _replay_records(crawl, db, draft, part, history)
     elif table in ("hosts", "sites"):
-        files = [file for version in history.since for file in _updates(crawl, db, version, table, span)]
+        files = [file for version in history.since for file in _updates(crawl, db, version, table, history.span)]
         select = NEWEST_STATES if table == "hosts" else NEW_SITES
         part = apply_edit(crawl, db, part, Edit(table, files, select, {"removed_hosts": []}))
         part = _drop_removed(crawl, db, part, table, draft.removed_hosts)
@@ -67,7 +68,7 @@ def restore_sites(crawl: Crawl, db: Database, draft: Manifest) -> tuple[Manifest
 
 def _history(crawl: Crawl, draft: Manifest, table: str, lost: Region) -> _History:
     since: list[Manifest] = []
-    faults = {lost.file: True}
+    faults, span = {lost.file: True}, {"first": lost.first, "last": lost.last}
     is_undone = False
     merge = draft.last_merge.version if draft.last_merge else draft.version
     number = draft.version - 1
@@ -80,21 +81,21 @@ def _history(crawl: Crawl, draft: Manifest, table: str, lost: Region) -> _Histor
         files = [region.file for region in overlapping(version, table, lost.first, lost.last)]
         faults |= {file: bool(crawl.fault_of(file)) for file in files if file not in faults}
         if not is_undone and not any(faults[file] for file in files):
-            return _History(version, tuple(reversed(since)))
+            return _History(version, tuple(reversed(since)), span)
         if is_undone and _is_merge(version):
             is_undone = False
         else:
             since.append(version)
             is_undone = is_undone or version.cause == "rollback"
         number -= 1
-    return _History(None, tuple(reversed(since)))
+    return _History(None, tuple(reversed(since)), span)
 
 
 def _is_merge(version: Manifest) -> bool:
     return version.last_merge is not None and version.last_merge.version == version.version
 
 
-def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: dict[str, str]) -> list[Path]:
+def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: Params) -> list[Path]:
     """The range's part of the updates that a version merged, as far as they are still there and whole."""
     files = []
     for name in version.last_merge.segments if version.last_merge and _is_merge(version) else ():
@@ -107,16 +108,13 @@ def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: di
     return files
 
 
-def _replay_records(
-    crawl: Crawl, db: Database, draft: Manifest, part: Manifest, history: _History, span: dict[str, str]
-) -> Manifest:
+def _replay_records(crawl: Crawl, db: Database, draft: Manifest, part: Manifest, history: _History) -> Manifest:
     """Kept updates give exact records. Where they are gone, the attempts and the feed give all but the scores."""
     seen = history.base.version if history.base else 0
-    injects = [version.version for version in history.since if version.cause == "inject"]
     # With no earlier rows, old updates would hide the attempts that came before them.
     for version in history.since if history.base else ():
-        if files := _updates(crawl, db, version, "crawldb", span):
-            part = _follow_feed(crawl, db, draft, part, range(seen + 1, version.version), injects, span)
+        if files := _updates(crawl, db, version, "crawldb", history.span):
+            part = _follow_feed(crawl, db, draft, part, range(seen + 1, version.version), history)
             then = replace(part, removed_hosts=version.removed_hosts)
             part = replace(apply_edit(crawl, db, then, updates_edit(crawl, db, then, files)), removed_hosts=())
             seen = version.version - 1
@@ -132,37 +130,30 @@ def _replay_records(
             LEFT JOIN (SELECT key, last_fetch FROM {table_sql(crawl, part)}) record USING (key)
             WHERE coalesce(seconds(fetched_at) > seconds(last_fetch) + 1e-5,
                            outcome <> '{Outcome.SKIPPED}' OR record.key IS NULL)"""
-        files = [sorted_file(crawl, db, query, span)]
+        files = [sorted_file(crawl, db, query, history.span)]
         part = apply_edit(crawl, db, part, updates_edit(crawl, db, part, files))
-    return _follow_feed(crawl, db, draft, part, range(seen + 1, draft.version), injects, span)
+    return _follow_feed(crawl, db, draft, part, range(seen + 1, draft.version), history)
 
 
 def _follow_feed(
-    crawl: Crawl,
-    db: Database,
-    draft: Manifest,
-    part: Manifest,
-    versions: range,
-    injects: Sequence[int],
-    span: dict[str, str],
+    crawl: Crawl, db: Database, draft: Manifest, part: Manifest, versions: range, history: _History
 ) -> Manifest:
     """Drop the keys that some versions removed, and add those that they added, as unfetched."""
     if not (feed := [changes for changes in draft.feed if changes.version in versions]):
         return part
-    is_seed = [changes.version in injects for changes in feed]
+    injects = {version.version for version in history.since if version.cause == "inject"}
     query = f"""
-        CREATE OR REPLACE TEMP TABLE noted AS
         SELECT key, any_value(url) AS url, arg_max(removed, file_index) AS removed,
                bool_or($is_seed[file_index::INT + 1]) AS seed
         FROM {feed_sql(crawl, feed)} WHERE {_WITHIN} GROUP BY key"""
-    run(db, query, {**span, "is_seed": is_seed})
-    part = apply_query(crawl, db, part, "crawldb", "SELECT key, removed FROM noted WHERE removed")
-    db.execute(f"DELETE FROM noted WHERE removed OR key IN (SELECT key FROM {table_sql(crawl, part)})")
-    edges = """
+    noted = temp_table(db, "noted", query, {**history.span, "is_seed": [each.version in injects for each in feed]})
+    part = apply_query(crawl, db, part, "crawldb", f"SELECT key, removed FROM {noted} WHERE removed")
+    db.execute(f"DELETE FROM {noted} WHERE removed OR key IN (SELECT key FROM {table_sql(crawl, part)})")
+    edges = f"""
         SELECT url AS target, NULL::VARCHAR AS site, (NOT seed)::INT AS depth, 0 AS hops, false AS sitemap,
-               NULL::DOUBLE AS modified FROM noted"""
+               NULL::DOUBLE AS modified FROM {noted}"""
     admitted, _ = admit_targets(crawl, db, draft, edges)
-    updates = updates_sql(admitted, "(SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM noted)")
+    updates = updates_sql(admitted, f"(SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM {noted})")
     return apply_edit(crawl, db, part, updates_edit(crawl, db, part, [sorted_file(crawl, db, updates)]))
 
 

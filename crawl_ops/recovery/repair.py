@@ -18,7 +18,7 @@ from crawl_ops.recovery.working_files import mend_working_files
 from crawl_ops.storage.attempts import without_hosts, write_attempts
 from crawl_ops.storage.backup import back_up, open_backup
 from crawl_ops.storage.crawl import CURRENT, Crawl
-from crawl_ops.storage.database import Database, database, downloaded_sql
+from crawl_ops.storage.database import Database, count_rows, database, downloaded_sql
 from crawl_ops.storage.manifest import Manifest, Segment, manifest_path
 from crawl_ops.storage.schemas import FETCHES
 from crawl_ops.storage.views import file_lists
@@ -44,16 +44,12 @@ def repair(crawl: Crawl, backup: str | None = None) -> Iterator[str]:
         if crawl.change("repair", lambda draft: _repaired(crawl, draft, damaged, done)):
             yield from done
             relink(crawl)
-        if _shares_damage(copy, master, damaged):
+        saved = copy.kept_version(copy.last_version())
+        if saved and saved.crawl_id == master.crawl_id and any(file.path in damaged for file in saved.files()):
             back_up(crawl, crawl.current(), backup)
             yield f"{copy.location} had the same damage, and is now a backup of the repaired version."
     yield from mend_working_files(crawl, backup)
     crawl.publish()
-
-
-def _shares_damage(copy: Crawl, master: Manifest, damaged: set[str]) -> bool:
-    saved = copy.kept_version(copy.last_version())
-    return bool(saved and saved.crawl_id == master.crawl_id and any(file.path in damaged for file in saved.files()))
 
 
 def _repaired(crawl: Crawl, draft: Manifest, damaged: set[str], done: list[str]) -> Manifest:
@@ -62,13 +58,8 @@ def _repaired(crawl: Crawl, draft: Manifest, damaged: set[str], done: list[str])
         done.append(f"The change feed now starts at version {max(broken)}. An index or export from before starts over.")
     start = max([draft.feed_start, *broken])
     lost = [(table, each) for table, regions in draft.tables.items() for each in regions if each.file.path in damaged]
-    draft = replace(
-        draft,
-        feed=tuple(changes for changes in draft.feed if changes.file.path not in damaged),
-        tables={
-            name: tuple(each for each in regions if (name, each) not in lost) for name, regions in draft.tables.items()
-        },
-    )
+    whole = {name: tuple(each for each in draft.regions(name) if (name, each) not in lost) for name in draft.tables}
+    draft = replace(draft, tables=whole, feed=tuple(each for each in draft.feed if each.file.path not in damaged))
     with database(crawl) as db:
         draft = replace(draft, segments=tuple(_mended(crawl, db, draft, s, damaged, done) for s in draft.segments))
         # The sites first, since records are admitted by them.
@@ -102,8 +93,8 @@ def _mended(
     chunks = tuple(chunk for chunk in segment.chunks if chunk.path not in damaged)
     if chunks != segment.chunks:
         done += (f"Dropped {chunk.path}." for chunk in segment.chunks if chunk not in chunks)
-        query = f"SELECT count(signature) FROM {downloaded_sql(crawl, chunks, FETCHES)}"
-        segment = replace(segment, chunks=chunks, pages=db.execute(query).fetchall()[0][0])
+        pages = count_rows(db, f"{downloaded_sql(crawl, chunks, FETCHES)} WHERE signature IS NOT NULL")
+        segment = replace(segment, chunks=chunks, pages=pages)
     if segment.fetches and segment.fetches.path in damaged:
         done.append(f"Rebuilt {segment.fetches.path} from the attempts in its segment's chunks.")
         query = f"SELECT {', '.join(FETCHES.names)} FROM {downloaded_sql(crawl, chunks, FETCHES)}"
@@ -157,12 +148,8 @@ def _staged_as(crawl: Crawl, earlier: Manifest, number: int, published: dict[str
     """Another writer may have won the number that a merge staged, so the published lists must agree."""
     with suppress(DamageError, InputError):
         staged = read_staged(crawl, earlier.closed_batch + 1)
-        if (
-            staged
-            and staged.version == number
-            and {**file_lists(staged), "version": number}.items() <= published.items()
-        ):
-            return staged
+        if staged and staged.version == number == published.get("version"):
+            return staged if file_lists(staged).items() <= published.items() else None
     return None
 
 

@@ -62,8 +62,9 @@ def rollback(crawl: Crawl) -> Rollback:
                 draft = _undo(crawl, db, draft, merge, before, after)
             except DamageError as error:
                 draft = _step_back(crawl, draft, before, after, error)
-            if batch:
-                draft = _keep_waits(crawl, db, draft, batch)
+            if batch:  # It is discarded, but the waits that its hosts asked for still hold.
+                waits = f"FROM ({latest_hosts(crawl, batch.splits)}) WHERE asked AND {NOT_REMOVED}"
+                draft = apply_query(crawl, db, draft, "hosts", waits, {"removed_hosts": list(draft.removed_hosts)})
         retired = {*draft.retired, *merge.segments, *(batch.splits if batch else ())}
         return replace(
             draft,
@@ -176,8 +177,3 @@ def _step_back(crawl: Crawl, draft: Manifest, before: Manifest, after: Manifest,
         raise error
     log.warning("The merge's files are damaged, so indexes and exports will start over")
     return replace(draft, tables=before.tables, segments=before.segments, feed=(), feed_start=draft.version)
-
-
-def _keep_waits(crawl: Crawl, db: Database, draft: Manifest, batch: Batch) -> Manifest:
-    query = f"FROM ({latest_hosts(crawl, batch.splits)}) WHERE asked AND {NOT_REMOVED}"
-    return apply_query(crawl, db, draft, "hosts", query, {"removed_hosts": list(draft.removed_hosts)})

@@ -27,14 +27,16 @@ T = TypeVar("T")
 _MISSING = "it is missing"
 
 
-class _Survey:
+class Survey:
+    """Reads every working file. `damage` gives the cause for the path of each that is damaged."""
+
     def __init__(self, crawl: Crawl, master: Manifest) -> None:
         self._crawl = crawl
         self.damage: dict[str, str] = {}
-        self.record(batch_path(master.closed_batch, "report"), Report)
-        closed = self.record(batch_path(master.closed_batch), Batch)
+        self._record(batch_path(master.closed_batch, "report"), Report)
+        closed = self._record(batch_path(master.closed_batch), Batch)
         self.closed_damage = set(self.damage)
-        self.batch = self.record(batch_path(master.closed_batch + 1), Batch)
+        self.batch = self._record(batch_path(master.closed_batch + 1), Batch)
         if self.batch:
             for name in self.batch.splits:
                 self._split(SegmentFolder(crawl, name))
@@ -44,7 +46,7 @@ class _Survey:
         if planner and planner.rest and planner.rest.epoch == master.plan_epoch:
             self._plan(planner.rest)
 
-    def record(self, path: str, kind: type[T], *, required: bool = False) -> T | None:
+    def _record(self, path: str, kind: type[T], *, required: bool = False) -> T | None:
         try:
             found = self._crawl.read_record(path, kind)
         except DamagedFileError as error:
@@ -72,16 +74,16 @@ class _Survey:
         self._crawl.trim_cache()
 
     def _split(self, folder: SegmentFolder) -> None:
-        self.record(folder.progress, SplitProgress)
-        split = self.record(folder.split, Split, required=True)
-        if injected := self.record(folder.injected, Injected):
+        self._record(folder.progress, SplitProgress)
+        split = self._record(folder.split, Split, required=True)
+        if injected := self._record(folder.injected, Injected):
             self._files(injected.records, injected.known)
         elif split:
             self._parquet(split.keys, required=True)
         for path in (folder.fetch_list, *folder.host_files()):
             self._parquet(path)
         chunks = folder.chunk_paths()
-        if segment := self.record(folder.seal_path, Segment):
+        if segment := self._record(folder.seal_path, Segment):
             self._files(*segment.files())
         else:
             for path in chunks:
@@ -90,7 +92,7 @@ class _Survey:
             for path in map(folder.chunk_path, range(1, len(chunks) + 1)):
                 if path not in chunks and not self._crawl.fs.stat(folder.seal_path) and not self._crawl.fs.stat(path):
                     self.damage[path] = _MISSING
-        if updates := self.record(folder.updated, Updates):
+        if updates := self._record(folder.updated, Updates):
             self._files(*updates.files())
 
     def _staged(self, master: Manifest, number: int) -> None:
@@ -104,19 +106,14 @@ class _Survey:
 
     def _plan(self, plan: Plan) -> None:
         for index in (index for batch in plan.batches for index in batch):
-            self.record(plan.share_path(index), Share, required=True)
+            self._record(plan.share_path(index), Share, required=True)
             self._parquet(plan.keys_path(index), required=True)
-
-
-def working_damage(crawl: Crawl, master: Manifest) -> dict[str, str]:
-    """The cause, by path."""
-    return _Survey(crawl, master).damage
 
 
 def mend_working_files(crawl: Crawl, backup: str | None) -> list[str]:
     """Merge what a damaged batch has saved whole, and close it. The rest is still due. Returns what was done."""
     master = crawl.current()
-    survey, done = _Survey(crawl, master), []
+    survey, done = Survey(crawl, master), []
     for path in sorted(survey.closed_damage):
         crawl.fs.delete(path)
         done.append(f"Deleted {path}, which the crawl can do without.")

@@ -61,20 +61,12 @@ def terms_of(text: str, language: str | None = None) -> list[str]:
 
 def tokens_of(text: str, language: str | None = None) -> list[Token]:
     """The same terms with their places in the text, by a tokenizer that needs no spaces but is too slow to index."""
-    return _placing_analyzer(language).pre_tokenize(text).tokens
+    return analyzer(language, places=True).pre_tokenize(text).tokens
 
 
 @cache
-def analyzer(language: str | None = None) -> TextAnalyzer:
-    return _with_filters(Tokenizer.simple(), language)
-
-
-@cache
-def _placing_analyzer(language: str | None) -> TextAnalyzer:
-    return _with_filters(Tokenizer.regex(f"[{_LETTER}--[{_UNSPACED}]]+|{_LETTER}"), language)
-
-
-def _with_filters(tokenizer: Tokenizer, language: str | None) -> TextAnalyzer:
+def analyzer(language: str | None = None, *, places: bool = False) -> TextAnalyzer:
+    tokenizer = Tokenizer.regex(f"[{_LETTER}--[{_UNSPACED}]]+|{_LETTER}") if places else Tokenizer.simple()
     builder = TextAnalyzerBuilder(tokenizer).filter(Filter.remove_long(_LONGEST_TERM_BYTES)).filter(Filter.lowercase())
     if language:
         if language not in _NO_STOP_WORDS:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from crawl_ops.crawldb.linkdb import link_state, update_linkdb
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, database
+from crawl_ops.storage.database import database, temp_table
 from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
@@ -52,12 +52,12 @@ class DocumentChanges:
         inbound = table_sql(self.crawl, self.master, "inbound")
         changed = f"version > {self.since.version} OR key IN (SELECT key FROM {self._changed()})" if self.since else ""
         with database(self.crawl) as db:
-            db.execute(f"""
-                CREATE TEMP TABLE listed AS
+            query = f"""
                 SELECT key, record.url, host, record.score, anchors, page_segment
                 FROM {table_sql(self.crawl, self.master)} record JOIN {inbound} USING (key)
-                WHERE {_LISTED} AND ({changed or "true"})""")
-            for rows in read_copies(self.crawl, db, self.master, "listed", (*_OF_COPY, "noindex")):
+                WHERE {_LISTED} AND ({changed or "true"})"""
+            listed = temp_table(db, "listed", query)
+            for rows in read_copies(self.crawl, db, self.master, listed, (*_OF_COPY, "noindex")):
                 documents = rows.filter(pc.invert(rows["noindex"].fill_null(False)))
                 yield from filter(len, documents.select(DOCUMENT.names).cast(DOCUMENT).to_batches(_BATCH_ROWS))
 
@@ -66,17 +66,14 @@ class DocumentChanges:
         if self.restart or self._is_empty():
             return
         with database(self.crawl) as db:
-            db.execute(f"""
-                CREATE TEMP TABLE listed AS
+            query = f"""
                 SELECT key, url, page_segment FROM {table_sql(self.crawl, self.master)}
-                SEMI JOIN {self._changed()} USING (key) WHERE {_LISTED}""")
-            unlisted = db.sql(f"SELECT url, key FROM {self._changed()} ANTI JOIN listed USING (key)")
+                SEMI JOIN {self._changed()} USING (key) WHERE {_LISTED}"""
+            listed = temp_table(db, "listed", query)
+            unlisted = db.sql(f"SELECT url, key FROM {self._changed()} ANTI JOIN {listed} USING (key)")
             yield from filter(len, unlisted.to_arrow_reader(_BATCH_ROWS))
-            yield from self._noindex(db)
-
-    def _noindex(self, db: Database) -> Iterator[pa.RecordBatch]:
-        for rows in read_copies(self.crawl, db, self.master, "listed", ["noindex"]):
-            yield from filter(len, rows.filter(rows["noindex"]).select(["url", "key"]).to_batches(_BATCH_ROWS))
+            for rows in read_copies(self.crawl, db, self.master, listed, ["noindex"]):
+                yield from filter(len, rows.filter(rows["noindex"]).select(["url", "key"]).to_batches(_BATCH_ROWS))
 
     def _changed(self) -> str | None:
         return changed_keys_sql(self.crawl, self.master, self.since, True)

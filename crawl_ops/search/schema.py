@@ -73,15 +73,12 @@ def whole_title(text: str) -> str:
     return digest(" ".join(terms_of(text)))
 
 
-def short_type(content_type: str) -> str:
-    return _SHORT_TYPES.get(content_type) or content_type.rpartition("/")[2]
-
-
 def to_document(row: Mapping[str, Any], default_language: str) -> tantivy.Document:
     """`row` is in the schema `documents.DOCUMENT`."""
     language, content_type = language_of(row["language"] or default_language), row["content_type"] or ""
     title, text = composed(row["title"] or ""), composed((row["text"] or "")[:MAX_TEXT])
-    page = StoredPage(row["url"], title, text, short_type(content_type), language, row["fetched_at"].astimezone(UTC))
+    short_type = _SHORT_TYPES.get(content_type) or content_type.rpartition("/")[2]
+    page = StoredPage(row["url"], title, text, short_type, language, row["fetched_at"].astimezone(UTC))
     title, text, anchors = spaced(title), spaced(text), [spaced(composed(anchor)) for anchor in row["anchors"]]
     values = {
         "id": [digest(row["url"])],

@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -81,12 +82,8 @@ def compact_if_due(crawl: Crawl) -> Compaction | None:
         return None
 
 
-def _size(segment: Segment) -> int:
-    return sum(file.size for file in segment.files())
-
-
 def _is_small(segment: Segment) -> bool:
-    return _size(segment) < _SMALL_SEGMENT_BYTES and segment.pages < _SLICE_ROWS
+    return sum(file.size for file in segment.files()) < _SMALL_SEGMENT_BYTES and segment.pages < _SLICE_ROWS
 
 
 def _worth_merging(master: Manifest, live: dict[str, int], dead_share: float) -> list[Segment]:
@@ -145,11 +142,10 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
 
 
 def _live_pages(crawl: Crawl, db: Database, master: Manifest) -> dict[str, int]:
-    live: dict[str, int] = {}
+    live: Counter[str] = Counter()
     for region in master.regions():
         query = f"SELECT page_segment, count(*) FROM {regions_sql(crawl, [region])} GROUP BY 1"
-        for name, count in db.execute(query).fetchall():
-            live[name] = live.get(name, 0) + count
+        live.update(dict(db.execute(query).fetchall()))
         crawl.trim_cache()
     return live
 

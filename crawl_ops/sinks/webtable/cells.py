@@ -10,6 +10,7 @@ Cells = dict[bytes, bytes]
 """Values by `family:qualifier`."""
 
 _NUMBERS = {Kind.INT: struct.Struct(">i"), Kind.LONG: struct.Struct(">q"), Kind.FLOAT: struct.Struct(">f")}
+_AVRO_RECORDS = (Kind.PROTOCOL_STATUS, Kind.PARSE_STATUS)
 _BY_CELL = {column.cell.encode(): column for column in COLUMNS}
 
 
@@ -46,7 +47,7 @@ def decode(key: bytes, cells: Mapping[bytes, bytes]) -> Row:
 def _encoded(kind: Kind, value: Any) -> bytes:
     if kind in _NUMBERS:
         return _NUMBERS[kind].pack(value)
-    if kind in (Kind.PROTOCOL_STATUS, Kind.PARSE_STATUS):
+    if kind in _AVRO_RECORDS:
         parts = (value[field.name] for field in kind.value)
         return b"".join(_avro_strings(part) if isinstance(part, list) else _avro_number(part) for part in parts)
     return bytes(value.encode() if kind is Kind.TEXT else value)
@@ -57,7 +58,7 @@ def _decoded(kind: Kind, data: bytes) -> Any:
         return data[0]
     if kind in _NUMBERS:
         return _NUMBERS[kind].unpack(data)[0]
-    if kind in (Kind.PROTOCOL_STATUS, Kind.PARSE_STATUS):
+    if kind in _AVRO_RECORDS:
         stream = iter(data)
         return {
             each.name: _read_strings(stream) if each.name == "args" else _read_number(stream) for each in kind.value

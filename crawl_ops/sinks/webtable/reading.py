@@ -7,12 +7,12 @@ import pyarrow as pa
 from crawl_ops.crawldb.linkdb import inlinks, update_linkdb
 from crawl_ops.crawldb.sites import stored_url
 from crawl_ops.errors import InputError
-from crawl_ops.sinks.webtable.indexed import indexed_sql
 from crawl_ops.sinks.webtable.layout import Column, Row, row_key, schema_of
 from crawl_ops.sinks.webtable.values import PAGE, VALUES
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, count_rows, database, in_place_sql, run
+from crawl_ops.storage.database import Database, count_rows, database, in_place_sql, run, temp_table
+from crawl_ops.storage.feed import changed_keys_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import LAST_KEY, overlapping
 from crawl_ops.storage.schemas import CRAWLDB, LINKDB
@@ -63,6 +63,15 @@ def unknown_url(url: str) -> InputError:
     return InputError(f"The crawl has no row for {url}. `jobstream show` tells why, and `jobstream inject` adds it.")
 
 
+def indexed_sql(crawl: Crawl, master: Manifest) -> str:
+    """A condition on a record: `jobstream index` has dealt with its present page, if only by leaving it out."""
+    from crawl_ops.search.folder import IndexFolder
+
+    state = IndexFolder.of(crawl).state()
+    since = changed_keys_sql(crawl, master, state.cursor, pages_only=True) if state else None
+    return f"page_segment IS NOT NULL AND key NOT IN (SELECT key FROM {since})" if since else "false"
+
+
 class RowReader:
     """With `only`, the name of a table of keys, other records are passed over."""
 
@@ -92,22 +101,21 @@ class RowReader:
 
     def between(self, low: str, high: str) -> Iterator[list[Row]]:
         """In no order."""
-        db = self._db
-        self._select(low, high)
+        db, chosen = self._db, self._records_between(low, high)
         pageless = "page_segment IS NULL" if self._of_page else "true"
-        for start in range(0, count_rows(db, "chosen"), _ROWS_AT_ONCE):
-            query = f"FROM chosen WHERE {pageless} AND rowid >= {start} AND rowid < {start + _ROWS_AT_ONCE}"
+        for start in range(0, count_rows(db, chosen), _ROWS_AT_ONCE):
+            query = f"FROM {chosen} WHERE {pageless} AND rowid >= {start} AND rowid < {start + _ROWS_AT_ONCE}"
             yield from self._rows(db.sql(query).to_arrow_table())
         if self._of_page:
             # The record's columns are renamed meanwhile, since a page has some of the same names.
-            db.execute("CREATE OR REPLACE TEMP VIEW paged AS SELECT key, page_segment, chosen AS record FROM chosen")
-            for pages in read_copies(self._crawl, db, self._master, "paged", self._of_page):
+            paged = f"(SELECT key, page_segment, {chosen} AS record FROM {chosen})"
+            for pages in read_copies(self._crawl, db, self._master, paged, self._of_page):
                 table = pa.Table.from_struct_array(pages["record"])
                 for name in self._of_page:
                     table = table.append_column(PAGE + name, pages[name])
                 yield from self._rows(table)
 
-    def _select(self, low: str, high: str) -> None:
+    def _records_between(self, low: str, high: str) -> str:
         names = dict.fromkeys(["key", "page_segment", *(name for name in self._needs if name in CRAWLDB.names)])
         records = in_place_sql(self._crawl, self._db, overlapping(self._master, "crawldb", low, high), CRAWLDB)
         query = f"SELECT {', '.join(names)}, {self._indexed} AS indexed FROM {records} WHERE {_IN_SPAN} {self._only}"
@@ -121,7 +129,7 @@ class RowReader:
                 FROM records LEFT JOIN (
                     SELECT key, map_from_entries(list((source, anchor))) AS inlinks FROM links GROUP BY key
                 ) USING (key)"""
-        run(self._db, f"CREATE OR REPLACE TEMP TABLE chosen AS {query}", {"low": low, "high": high})
+        return temp_table(self._db, "chosen", query, {"low": low, "high": high})
 
     def _rows(self, table: pa.Table) -> Iterator[list[Row]]:
         numbers = [each.with_type(pa.int64()) if pa.types.is_timestamp(each.type) else each for each in table.schema]

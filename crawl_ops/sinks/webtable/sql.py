@@ -156,10 +156,8 @@ def _engine(url: sa.URL) -> sa.Engine:
         return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
     except (ImportError, sa.exc.ArgumentError) as error:
         _, extra = _DRIVERS.get(url.get_backend_name(), (None, None))
-        advice = (
-            f" Install one with `pip install '.[{extra}]'` in JobStream's folder, and name no other." if extra else ""
-        )
-        raise InputError(f"There is no driver for {url.drivername} ({error}).{advice}") from None
+        advice = f" Install one with `pip install '.[{extra}]'` in JobStream's folder, and name no other."
+        raise InputError(f"There is no driver for {url.drivername} ({error}).{advice if extra else ''}") from None
 
 
 def _escaped_size(row: Row) -> int:

@@ -11,12 +11,11 @@ import pyarrow as pa
 from crawl_ops.crawldb.linkdb import update_linkdb
 from crawl_ops.errors import InputError
 from crawl_ops.sinks.sink import Delivery, feed_sink
-from crawl_ops.sinks.webtable.indexed import indexed_sql
 from crawl_ops.sinks.webtable.layout import COLUMNS, Row, schema_of
-from crawl_ops.sinks.webtable.reading import RowReader
+from crawl_ops.sinks.webtable.reading import RowReader, indexed_sql
 from crawl_ops.sinks.webtable.table import open_table
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, parquet
+from crawl_ops.storage.database import Database, copy_to, database, parquet, temp_table
 from crawl_ops.storage.feed import Cursor, changed_keys_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
@@ -37,7 +36,7 @@ def sync_table(crawl: Crawl, address: str, *, content: bool = True, replace: boo
         table.create()
         update_linkdb(crawl)
         name = hashlib.sha256(table.target.encode()).hexdigest()[:16]
-        source = partial(_changed_rows, digests=f"sinks/{name}-digests.parquet", content=content)
+        source = partial(_changed_rows, digests_path=f"sinks/{name}-digests.parquet", content=content)
         # An empty table may have been dropped since the last sync.
         return feed_sink(crawl, table, source, rebuild=replace or first is None)
 
@@ -50,51 +49,50 @@ def _crawl_of(row: Row) -> str | None:
 
 
 def _changed_rows(
-    crawl: Crawl, master: Manifest, cursor: Cursor | None, *, digests: str, content: bool
+    crawl: Crawl, master: Manifest, cursor: Cursor | None, *, digests_path: str, content: bool
 ) -> Iterator[pa.Table]:
     """A row also changes with what the feed does not tell: its inlinks, its index mark, whether content is wanted.
 
     So the crawl keeps a digest of these for each row that the table has.
     """
     with database(crawl) as db:
-        _digest_rows(crawl, db, master, content)
-        changed = changed_keys_sql(crawl, master, cursor, pages_only=False)
-        if changed:
-            _find_changes(crawl, db, master, changed, digests)
+        digests, due = _digest_rows(crawl, db, master, content), None
+        if changed := changed_keys_sql(crawl, master, cursor, pages_only=False):
+            due = _keys_to_send(crawl, db, master, changed, digests, digests_path)
             query = f"SELECT key, url, true AS removed FROM {changed} ANTI JOIN {table_sql(crawl, master)} USING (key)"
             for batch in db.sql(query).to_arrow_reader(_REMOVALS_AT_ONCE):
                 yield pa.Table.from_batches([batch])
         columns = [column for column in COLUMNS if content or column.name != "content"]
-        for rows in RowReader(crawl, db, master, columns, "due" if changed else None).everything():
+        for rows in RowReader(crawl, db, master, columns, due).everything():
             yield pa.Table.from_pylist([{**row, "url": row["baseUrl"], "removed": False} for row in rows], _SCHEMA)
-        _save(crawl, db, digests, "FROM digests")
+        _save(crawl, db, digests_path, f"FROM {digests}")
 
 
-def _digest_rows(crawl: Crawl, db: Database, master: Manifest, content: bool) -> None:
+def _digest_rows(crawl: Crawl, db: Database, master: Manifest, content: bool) -> str:
     links = table_sql(crawl, master, "linkdb")
-    db.execute(f"""
-        CREATE TEMP TABLE digests AS
+    query = f"""
         SELECT key, bit_xor(part) AS digest FROM (
             SELECT split_part(key, ' ', 1) AS key, hash(source || ' ' || anchor) AS part FROM {links}
             UNION ALL
             SELECT key, hash({content}::TEXT || ({indexed_sql(crawl, master)})::TEXT)
             FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL)
-        GROUP BY key""")
+        GROUP BY key"""
+    return temp_table(db, "digests", query)
 
 
-def _find_changes(crawl: Crawl, db: Database, master: Manifest, changed: str, digests: str) -> None:
-    """Fill the table `due` with the keys to send."""
-    if crawl.fs.stat(digests) is None:
-        db.execute(f"CREATE TEMP TABLE due AS SELECT key FROM {table_sql(crawl, master)}")
-        return
-    crawl.fs.download(digests, sent := crawl.scratch())
-    db.execute(f"""
-        CREATE TEMP TABLE due AS
-        SELECT key FROM digests FULL JOIN {parquet([sent])} sent USING (key)
-        WHERE coalesce(digests.digest <> sent.digest, true)
-        UNION SELECT key FROM {changed}""")
+def _keys_to_send(crawl: Crawl, db: Database, master: Manifest, changed: str, digests: str, path: str) -> str:
+    """Return a table of the `changed` keys, and of those whose digest differs from the one saved at `path`."""
+    if crawl.fs.stat(path) is None:
+        return temp_table(db, "due", f"SELECT key FROM {table_sql(crawl, master)}")
+    crawl.fs.download(path, sent := crawl.scratch())
+    query = f"""
+        SELECT key FROM {digests} FULL JOIN {parquet([sent])} sent USING (key)
+        WHERE coalesce({digests}.digest <> sent.digest, true)
+        UNION SELECT key FROM {changed}"""
+    due = temp_table(db, "due", query)
     # If this run dies, nobody knows which state of these rows the table has.
-    _save(crawl, db, digests, "FROM digests ANTI JOIN due USING (key) UNION ALL SELECT key, NULL FROM due")
+    _save(crawl, db, path, f"FROM {digests} ANTI JOIN {due} USING (key) UNION ALL SELECT key, NULL FROM {due}")
+    return due
 
 
 def _save(crawl: Crawl, db: Database, path: str, query: str) -> None:
