@@ -111,12 +111,8 @@ def _takes_slack_format(connection: Connection, url: str) -> bool:
 def _url(connection: Connection) -> str:
     host, schema, password = connection.host or "", connection.schema or "", connection.password or ""
     if connection.conn_type == "slackwebhook":  # its password is the URL, or the URL's last part
-        host = host or "hooks.slack.com/services"
-        return (
-            password
-            if "://" in password
-            else f"{'' if '://' in host else (schema or 'https') + '://'}{host}/{password}"
-        )
+        base = host if "://" in host else f"{schema or 'https'}://{host or 'hooks.slack.com/services'}"
+        return password if "://" in password else f"{base}/{password}"
     # Written as a URI, a Connection has its scheme as its type and its path as its schema.
     scheme, path = (schema, "") if schema in ("http", "https") else (connection.conn_type, schema)
     parts = urlsplit(host if "://" in host else f"{'http' if scheme == 'http' else 'https'}://{host}")

@@ -15,14 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from crawl_ops import bundled
 from crawl_ops.errors import InputError, JobStreamError
 from crawl_ops.orchestration import sync_dags
-from crawl_ops.orchestration.spec import (
-    ALERT_CONNECTIONS,
-    GRAPH_MODULE,
-    DagSpec,
-    check_location,
-    check_name,
-    dag_id_of,
-)
+from crawl_ops.orchestration.spec import ALERT_CONNECTIONS, GRAPH_MODULE, DagSpec, check_location, check_name, dag_id_of
 from crawl_ops.settings.crawlfile import read_crawl_file
 from crawl_ops.settings.durations import parse_duration
 from crawl_ops.settings.model import Settings, validate
@@ -52,7 +45,7 @@ def jobstream_dag(
     time_limit: float | str | timedelta | None = None,
     **options: Any,
 ) -> DAG:
-    """The DAG `jobstream_NAME`.
+    """Build the DAG `jobstream_NAME`.
 
     `settings`, nested as in a crawl file, replace the crawl's at the start of each chain; None keeps what it has.
     `schedule` is a duration such as "12h", or anything that Airflow takes. The options are `pool`, `queue`,
@@ -64,7 +57,7 @@ def jobstream_dag(
 
 
 def crawl_file_dag(path: str | Path) -> DAG:
-    """The DAG `jobstream_NAME` of the crawl file NAME.yaml."""
+    """Build the DAG `jobstream_NAME` of the crawl file NAME.yaml."""
     return _graph()(_file_spec(Path(path)))
 
 
@@ -114,7 +107,7 @@ def _spec(
     time_limit: float | str | timedelta | None,
     options: Mapping[str, Any],
 ) -> DagSpec:
-    """Everything is checked here: an error that Airflow found later would disable every DAG of the same file."""
+    """Check everything now: an error that Airflow found later would disable every DAG of the same file."""
     check_name(name)
     masterdir, backupdir = _expanded(masterdir), backupdir and _expanded(backupdir)
     check_location(masterdir, "masterdir")
@@ -133,12 +126,8 @@ def _spec(
         settings=settings,
         schedule=_schedule(schedule),
         time_limit=None if time_limit is None else _seconds(time_limit, "time_limit"),
-        pool=chosen.pool,
-        queue=chosen.queue,
-        executor_config=chosen.executor_config,
-        retries=chosen.retries,
         overdue_after=_seconds(chosen.overdue_after, "overdue_after"),
-        alerts=chosen.alerts,
+        **{option: value for option, value in chosen if option != "overdue_after"},
     )
 
 

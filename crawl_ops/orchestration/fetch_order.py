@@ -6,7 +6,6 @@ concurrency are fixed when the DAG is parsed, whereas `plan.parallel` is a setti
 
 import logging
 import time
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -26,7 +25,8 @@ def await_turn(ti: Any, parallel: int, reschedules: int) -> None:
     deadline = time.monotonic() + _POLL_SECONDS
     while ti.map_index >= parallel:
         states = ti.get_task_states(ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id])[ti.run_id]
-        place = unfinished_before(ti.task_id, ti.map_index, states) - parallel + 1
+        earlier = (states.get(f"{ti.task_id}_{index}", "removed") for index in range(ti.map_index))
+        place = sum(state not in _FINISHED for state in earlier) - parallel + 1
         if place <= 0:
             return
         if place > 3 or reschedules > 2 or time.monotonic() > deadline:
@@ -34,7 +34,3 @@ def await_turn(ti: Any, parallel: int, reschedules: int) -> None:
             log.info("Number %d in line to fetch. Looking again in %d s.", place, pause)
             raise AirflowRescheduleException(datetime.now(UTC) + timedelta(seconds=pause))  # type: ignore[no-untyped-call]
         time.sleep(0.25 * place)
-
-
-def unfinished_before(task_id: str, index: int, states: Mapping[str, str | None]) -> int:
-    return sum(states.get(f"{task_id}_{earlier}", "removed") not in _FINISHED for earlier in range(index))

@@ -1,4 +1,4 @@
-"""Keeps tables and sink plugins current. It is a DAG of its own, so that their outage never stops a crawl."""
+"""Keep tables and sink plugins current. It is a DAG of its own, so that their outage never stops a crawl."""
 
 import logging
 import re
@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from airflow.sdk import DAG, Connection, task
-from airflow.sdk.exceptions import AirflowNotFoundException
+from airflow.sdk import DAG, task
 
 from crawl_ops.errors import InputError
 from crawl_ops.orchestration.assets import chain_ends_of, commits_of
 from crawl_ops.orchestration.spec import check_name, dag_id_of
+from crawl_ops.orchestration.tasks import connection_field, find_connection
 from crawl_ops.settings.crawlfile import read_crawl_file
 from crawl_ops.settings.secrets import use_connections
 
@@ -33,13 +33,12 @@ either way it goes on from the last version that the target has in full. A trigg
 def sync_dag(
     name: str, *, masterdir: str, targets: Sequence[str] = (), sinks: Sequence[str] = (), content: bool = True
 ) -> DAG:
-    """The DAG `jobstream_NAME.sync`. A target is a table's address or `conn://ID`, and a sink is a plugin's name."""
+    """Build the DAG `jobstream_NAME.sync`. A target is a table's address or `conn://ID`; a sink, a plugin's name."""
     check_name(name)
     addresses, plugins = checked_targets(targets), (sinks,) if isinstance(sinks, str) else sinks
 
     @task
     def table(address: str) -> None:
-        from crawl_ops.orchestration.tasks import connection_field
         from crawl_ops.sinks.webtable.sync import sync_table
         from crawl_ops.storage.crawl import Crawl
 
@@ -74,12 +73,12 @@ def sync_dag(
 
 
 def sync_dag_id(name: str) -> str:
-    """No crawl's name has a dot."""
+    """Return an id that no crawl's DAG can have, since no crawl's name has a dot."""
     return f"{dag_id_of(name)}.sync"
 
 
 def crawl_file_sync_dag(path: Path) -> DAG | None:
-    """None if the crawl file names nothing to keep current."""
+    """Build a crawl file's sync DAG. Return None if the file names nothing to keep current."""
     file = read_crawl_file(path)
     targets, content = sync_options(file.airflow)
     sinks = file.settings.plugins.sinks if file.settings else ()
@@ -95,7 +94,7 @@ def sync_options(section: Mapping[str, Any]) -> tuple[tuple[str, ...], bool]:
 
 
 def checked_targets(given: object) -> tuple[str, ...]:
-    """An error does not repeat the address, which may hold a password."""
+    """Check the targets' addresses. An error does not repeat the address, which may hold a password."""
     targets = tuple(map(str, given)) if isinstance(given, list | tuple) else (str(given),)
     if not all(map(_ADDRESS.fullmatch, targets)):
         raise InputError(
@@ -107,14 +106,11 @@ def checked_targets(given: object) -> tuple[str, ...]:
 
 
 def resolved(address: str) -> str:
-    """`conn://ID` or `conn://ID/TABLE` as the address that the Connection describes."""
+    """Turn `conn://ID` or `conn://ID/TABLE` into the address that the Connection describes."""
     if not address.startswith("conn://"):
         return address
     conn_id, _, table = address.removeprefix("conn://").partition("/")
-    try:
-        found = Connection.get(conn_id)
-    except AirflowNotFoundException:
-        raise InputError(f'There is no Airflow Connection "{conn_id}". Add it, then clear this task.') from None
+    found = find_connection(conn_id)
     login = ":".join(quote(part, safe="") for part in (found.login, found.password) if part)
     server = f"{login}{'@' if login else ''}{found.host}{f':{found.port}' if found.port else ''}"
     query = f"?{urlencode({'table': table})}" if table else ""

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import Connection, get_current_context
 from airflow.sdk._shared.secrets_masker import redact
@@ -42,7 +42,7 @@ class _Terminated(BaseException):
 
 @contextmanager
 def running(spec: DagSpec) -> Iterator["Run"]:
-    """The body of a task. Its error is left in an XCom for the alert and for `jobstream run`."""
+    """Wrap the body of a task. Leave its error in an XCom for the alert and for `jobstream run`."""
     context: Any = get_current_context()
     use_connections(connection_field)
     try:
@@ -85,14 +85,12 @@ class Run:
 
     @property
     def key(self) -> str:
-        """Names this run in the crawl. Its id alone may recur in another DAG, or after the run is deleted."""
+        """Name this run in the crawl. Its id alone may recur in another DAG, or after the run is deleted."""
         run = self._dag_run
         return hashlib.sha256(f"{run.dag_id} {run.run_id} {run.run_after.timestamp()}".encode()).hexdigest()[:24]
 
     def begin(self) -> "Chain | None":
-        """The chain of this run, started if need be. None if a scheduled run gives way to a chain under way."""
-        from crawl_ops.batches.chain import Chain
-
+        """Return this run's chain, started if need be, or None if a scheduled run gives way to a chain under way."""
         if link := self._given_link:
             if self._spec.masterdir and link.chain.get("stop_file"):
                 raise InputError("A trigger of this DAG cannot name a stop file. Use `jobstream stop`.")
@@ -106,7 +104,8 @@ class Run:
             chain = self._new_chain(refresh=scheduled)
             link = Link(self.masterdir, self.backupdir, None, chain.id, chain.to_json())
         self._ti.xcom_push("link", link.to_conf())
-        return Chain.from_json(dict(link.chain))
+        self._link = link
+        return self.chain
 
     def note_batch(self, number: int | None) -> None:
         if number is None:
@@ -155,7 +154,7 @@ class Run:
             alerts.unhealthy(self._spec, self._ti, self.masterdir, report.health)
 
     def hand_on(self, decision: "Decision") -> dict[str, Any] | None:
-        """The next run's conf, or None where the chain ends."""
+        """Return the next run's conf, or None where the chain ends."""
         assert self._link
         if decision.next is None:
             log.info("The chain ends: %s", decision.reason)
@@ -176,7 +175,7 @@ class Run:
         return self._ti.xcom_pull("plan", key=key, map_indexes=-1)
 
     def _is_first_time(self) -> bool:
-        """A task's state store outlives a clear, unlike its XComs."""
+        """Return True once for a task, however often it is cleared. Its state store outlives that, unlike XComs."""
         store = self._context["task_state_store"]
         if store.get("announced"):
             return False
@@ -222,7 +221,7 @@ class Run:
 
 @contextmanager
 def _unwinding_when_stopped() -> Iterator[None]:
-    """Airflow's own handler ignores SIGTERM until the kill comes, and nothing stops a task whose worker has died."""
+    """Stop the task on SIGTERM, which Airflow ignores until the kill, and if the worker dies, as nothing else would."""
     supervisor, ended = os.getppid(), threading.Event()
 
     def unwind(*_: object) -> None:
@@ -244,12 +243,15 @@ def _unwinding_when_stopped() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def connection_field(conn_id: str, field: str) -> str:
+def find_connection(conn_id: str) -> Connection:
     try:
-        value = getattr(Connection.get(conn_id), field)
+        return cast(Connection, Connection.get(conn_id))
     except AirflowNotFoundException:
         raise InputError(f'There is no Airflow Connection "{conn_id}". Add it, then clear this task.') from None
-    if not value:
+
+
+def connection_field(conn_id: str, field: str) -> str:
+    if not (value := getattr(find_connection(conn_id), field)):
         raise InputError(f'The Airflow Connection "{conn_id}" has no {field}. Add it, then clear this task.')
     return str(value)
 

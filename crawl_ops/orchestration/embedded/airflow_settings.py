@@ -1,11 +1,12 @@
 """Airflow's settings, as environment variables: those of any Airflow that runs crawls, and the embedded one's."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from crawl_ops import bundled
-from crawl_ops.orchestration.embedded.home import USERNAME, Home
+from crawl_ops.orchestration.embedded.home import Home
 
 SHARED: Mapping[str, str] = {
     "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -21,16 +22,17 @@ SHARED: Mapping[str, str] = {
     "AIRFLOW__API__INSTANCE_NAME": "JobStream",
 }
 
-_OWN_PREFIX = "JOBSTREAM_"
+# The caller's own Airflow is not this one. Without bytecode, Airflow would compile some 3,000 modules at every start.
+_NOT_INHERITED = re.compile(r"AIRFLOW__.*|AIRFLOW_HOME|AIRFLOW_CONFIG|PYTHONDONTWRITEBYTECODE")
 
 
 def embedded_environment(home: Home, url: str, closed_port: int) -> dict[str, str]:
-    """The caller's environment less its own Airflow's settings. `JOBSTREAM_AIRFLOW__X__Y` sets `AIRFLOW__X__Y`."""
-    inherited = {name: value for name, value in os.environ.items() if not _is_withheld(name)}
-    chosen = {
-        name.removeprefix(_OWN_PREFIX): value
+    """Build the embedded Airflow's environment from the caller's. `JOBSTREAM_AIRFLOW__X__Y` sets `AIRFLOW__X__Y`."""
+    inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)}
+    overrides = {
+        name.removeprefix("JOBSTREAM_"): value
         for name, value in os.environ.items()
-        if name.startswith(f"{_OWN_PREFIX}AIRFLOW__")
+        if name.startswith("JOBSTREAM_AIRFLOW__")
     }
     no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     return {
@@ -42,7 +44,7 @@ def embedded_environment(home: Home, url: str, closed_port: int) -> dict[str, st
         "AIRFLOW__CORE__PARALLELISM": "6",
         "AIRFLOW__CORE__MP_START_METHOD": "fork",
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USERNAME}:admin",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{home.username}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home.password_file),
         "AIRFLOW__CORE__FERNET_KEY": home.key("fernet"),
         "AIRFLOW__API__SECRET_KEY": home.key("api"),
@@ -57,14 +59,9 @@ def embedded_environment(home: Home, url: str, closed_port: int) -> dict[str, st
         "JOBSTREAM_EMBEDDED": str(home.root),
         "JOBSTREAM_MASTERDIR": os.environ.get("JOBSTREAM_MASTERDIR") or str(Path.cwd() / "crawl"),
         "no_proxy": no_proxy,
-        **chosen,
+        **overrides,
     }
 
 
 def loopback() -> str:
     return "127.0.0.1"
-
-
-def _is_withheld(name: str) -> bool:
-    # Without its bytecode Airflow would compile some three thousand modules at every start.
-    return name.startswith("AIRFLOW__") or name in {"AIRFLOW_HOME", "AIRFLOW_CONFIG", "PYTHONDONTWRITEBYTECODE"}

@@ -53,7 +53,7 @@ def serve(listener: socket.socket, home: Home) -> None:
     serving.unlink(missing_ok=True)
     children = {_start(partial(_api_server, listener, serving)): "API server"}
     listener.close()
-    children[_start(_dag_processor)] = "DAG processor"
+    children[_start(lambda: dag_processor(_arguments("dag-processor")))] = "DAG processor"
     children[_start(partial(_scheduler, serving))] = "scheduler"
     ready = False
     while os.getppid() == os.getsid(0):
@@ -150,10 +150,6 @@ def _api_server(listener: socket.socket, serving: Path) -> None:
     config.load()
     serving.touch()
     uvicorn.Server(config).run([listener])
-
-
-def _dag_processor() -> None:
-    dag_processor(_arguments("dag-processor"))
 
 
 def _scheduler(serving: Path) -> None:

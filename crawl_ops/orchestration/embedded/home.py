@@ -1,23 +1,25 @@
 """The files and secrets in the embedded Airflow's folder, which only its owner can enter."""
 
 import base64
+import fcntl
 import hashlib
 import json
 import os
 import secrets
 from pathlib import Path
-
-USERNAME = "admin"
+from typing import IO
 
 
 class Home:
+    username = "admin"
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.password_file = root / "password.json"
+        self.password_file = root / "password.json"  # maps the user's name to the password
         self.log_file = root / "airflow.log"
         self.address_file = root / "address.json"  # the port and process of the Airflow that was started last
         self.ready_file = root / "ready"  # exists once the DAG can be triggered
-        self.door_lock = root / "door.lock"  # held while a command starts or joins Airflow
+        self.start_lock = root / "door.lock"  # held while a command starts or joins Airflow
         self.server_lock = root / "server.lock"  # held by Airflow's processes while any of them lives
         # Shared by the commands that use Airflow. The kernel frees a killed command's share.
         self.users_lock = root / "users.lock"
@@ -37,11 +39,20 @@ class Home:
         self.root.chmod(0o700)
 
     def password(self) -> str:
-        initial = json.dumps({USERNAME: secrets.token_urlsafe(15)})
-        return str(json.loads(_read_or_create(self.password_file, initial))[USERNAME])
+        initial = json.dumps({self.username: secrets.token_urlsafe(15)})
+        return str(json.loads(_read_or_create(self.password_file, initial))[self.username])
 
     def key(self, name: str, size: int = 32) -> str:
         return _read_or_create(self.root / f"{name}.key", base64.urlsafe_b64encode(secrets.token_bytes(size)).decode())
+
+
+def try_lock(file: IO[str]) -> bool:
+    """Take a file's exclusive lock if nobody else holds or shares it, and return whether that succeeded."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _read_or_create(path: Path, initial: str) -> str:

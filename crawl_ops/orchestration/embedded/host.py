@@ -1,28 +1,28 @@
-"""The process that holds the embedded Airflow's session, and sees to it that nothing in it is left behind.
+"""Lead the embedded Airflow's process session, and end every process in it when Airflow stops.
 
     host ─► components.serve ─► API server, DAG processor, scheduler ─► workers ─► tasks ─► parsers
 
 The host and its child watch each other, and whichever outlives the other ends the session.
 """
 
-import fcntl
 import os
 import signal
 import socket
 import sys
 import time
 from contextlib import suppress
-from typing import IO
 
 import psutil
 
-from crawl_ops.orchestration.embedded.home import Home
+from crawl_ops.orchestration.embedded.home import Home, try_lock
 from crawl_ops.processes import fork, has_ended, is_alive
 
 _CHECKPOINT_SECONDS = 15
 
 
 def main(listener: socket.socket, home: Home) -> None:
+    """Run Airflow until it ends, a signal comes, or the last command that uses it ends or dies."""
+
     def serve() -> None:
         from crawl_ops.orchestration.embedded import components
 
@@ -38,7 +38,8 @@ def main(listener: socket.socket, home: Home) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
     with home.users_lock.open("a") as users:
-        while not signals and not has_ended(child) and not _is_deserted(users):
+        # The lock is free once no command uses Airflow. It is then kept, so a new command waits until Airflow has gone.
+        while not signals and not has_ended(child) and not try_lock(users):
             time.sleep(0.1)
         end_session()
 
@@ -62,22 +63,13 @@ def end_session() -> None:
 
 
 def _others_in_session() -> list[psutil.Process]:
-    """The session also holds the processes whose parents have died, which a walk down from here would miss."""
+    """List the session's other live processes. That includes orphans, which a walk through children would miss."""
     session, found = os.getsid(0), []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             if pid not in (0, os.getpid()) and os.getsid(pid) == session and is_alive(pid):
                 found.append(psutil.Process(pid))
     return found
-
-
-def _is_deserted(users: IO[str]) -> bool:
-    """If so the lock is kept, and a newcomer waits until this Airflow has gone."""
-    try:
-        fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 if __name__ == "__main__":

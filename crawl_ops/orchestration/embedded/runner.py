@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from crawl_ops.errors import JobStreamError
 from crawl_ops.orchestration.embedded.rest import Api, run_path
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.5
 _ALERT_SECONDS = 45
 _PAUSED = "paused"
+_RESUME = "Run the command again to resume."
 
 
 def run_on_airflow(
@@ -58,7 +59,7 @@ def _follow(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]
             server.check_alive()
             run = api.call("GET", path)
             if run is None:
-                raise JobStreamError(f"The run {link.run_id} was deleted in Airflow. Run the command again to resume.")
+                raise JobStreamError(f"The run {link.run_id} was deleted in Airflow. {_RESUME}")
             if run["state"] in ("success", "failed"):
                 return bool(run["state"] == "success")
             state = _describe(api, link) or (state if state != _PAUSED else waiting)
@@ -89,25 +90,17 @@ def _describe(api: Api, link: Link) -> str | None:
 def _failure(server: Server, api: Api, link: Link, on_tick: Callable[[str], None]) -> JobStreamError:
     tasks = api.task_instances(DAG_ID, link.run_id)
     failed = [task for task in tasks if task["state"] == "failed"]
-    resume = "Run the command again to resume."
     if not failed:
-        return JobStreamError(f"The run {link.run_id} was marked as failed in Airflow. {resume}")
+        return JobStreamError(f"The run {link.run_id} was marked as failed in Airflow. {_RESUME}")
     if failed[0]["task_id"] == "next_batch" or any(task["state"] == "upstream_failed" for task in tasks):
         deadline = time.monotonic() + _ALERT_SECONDS
         while not server.home.alert_receipt(link.run_id).exists() and time.monotonic() < deadline:
             on_tick(f"batch {link.number}: failed")
             time.sleep(_TICK_SECONDS)
     task = min(failed, key=lambda task: task["end_date"] or "")
-    return JobStreamError(
-        f"The task {task['task_id']} failed: {_cause(api, task)}\n{resume} Its log is in {_log_folder(server, task)}"
-    )
-
-
-def _cause(api: Api, task: dict[str, Any]) -> str:
-    path = f"{run_path(DAG_ID, task['dag_run_id'])}/taskInstances/{task['task_id']}/xcomEntries/{ERROR_KEY}"
-    entry = api.call("GET", path, map_index=task["map_index"], stringify=False)
-    return str(entry["value"]) if entry else KILLED
-
-
-def _log_folder(server: Server, task: dict[str, Any]) -> str:
-    return f"{server.home.root}/logs/dag_id={DAG_ID}/run_id={task['dag_run_id']}/task_id={task['task_id']}"
+    name = task["task_id"]
+    xcoms = f"{run_path(DAG_ID, link.run_id)}/taskInstances/{name}/xcomEntries"
+    error = api.call("GET", f"{xcoms}/{ERROR_KEY}", map_index=task["map_index"], stringify=False)
+    cause = error["value"] if error else KILLED
+    logs = f"{server.home.root}/logs/dag_id={DAG_ID}/run_id={link.run_id}/task_id={name}"
+    return JobStreamError(f"The task {name} failed: {cause}\n{_RESUME} Its log is in {logs}")

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO
 
 import psutil
@@ -19,7 +18,7 @@ import psutil
 from crawl_ops import bundled
 from crawl_ops.errors import JobStreamError
 from crawl_ops.orchestration.embedded.airflow_settings import embedded_environment
-from crawl_ops.orchestration.embedded.home import USERNAME, Home
+from crawl_ops.orchestration.embedded.home import Home, try_lock
 from crawl_ops.orchestration.embedded.rest import Api
 from crawl_ops.processes import is_alive
 
@@ -33,25 +32,22 @@ class Server:
     started_here: bool
     home: Home
     process: psutil.Process = field(repr=False)
-    username: str = USERNAME
-
-    @property
-    def password_file(self) -> Path:
-        """A private JSON file that maps the user's name to the password."""
-        return self.home.password_file
 
     def api(self) -> Api:
-        return Api(self.url, self.username, self.home.password())
+        return Api(self.url, self.home.username, self.home.password())
 
     def check_alive(self) -> None:
-        if not is_alive(self.process.pid):
-            last_lines = "\n".join(_tail(self.home.log_file))
-            raise JobStreamError(
-                f"Airflow has stopped. Run the command again to resume. {self.home.log_file} ends:\n{last_lines}"
-            )
+        """Raise JobStreamError, with the end of Airflow's log, if Airflow has stopped."""
+        if is_alive(self.process.pid):
+            return
+        log = self.home.log_file
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 8192))
+            tail = "\n".join(line[:300] for line in file.read().decode(errors="replace").splitlines()[-6:])
+        raise JobStreamError(f"Airflow has stopped. Run the command again to resume. {log} ends:\n{tail}")
 
     def wait(self) -> None:
-        """Serve until a signal comes, then stop Airflow if it was started here. Raises if Airflow dies first."""
+        """Serve until a signal comes, then stop Airflow if it was started here. Raise if Airflow dies first."""
         signalled = threading.Event()
         before = {number: signal.signal(number, lambda *_: signalled.set()) for number in _STOP_SIGNALS}
         try:
@@ -67,17 +63,17 @@ class Server:
 
 @contextmanager
 def airflow(say: Callable[[str], None]) -> Iterator[Server]:
-    """The embedded Airflow, ready to run the DAG. It stops when the last command that uses it ends, or dies."""
+    """Start or join the embedded Airflow, and yield it once it is ready. It stops when its last user ends or dies."""
     home = Home(bundled.home() / "airflow")
     try:
         home.create()
-        share = home.users_lock.open("a")
+        users_lock = home.users_lock.open("a")
     except OSError as error:
         raise JobStreamError(
             f"{home.root}: cannot keep Airflow's state here ({error.strerror}). Set JOBSTREAM_HOME to another folder."
         ) from None
-    with share:
-        server = _start_or_join(home, share)
+    with users_lock:
+        server = _start_or_join(home, users_lock)
         try:
             if server.started_here:
                 say("Starting Airflow" + ("." if (home.root / "airflow.db").exists() else " for the first time."))
@@ -86,16 +82,16 @@ def airflow(say: Callable[[str], None]) -> Iterator[Server]:
             _await_ready(server)
             yield server
         finally:
-            if _try_lock(share):
+            if try_lock(users_lock):
                 _stop(server.process)
 
 
-def _start_or_join(home: Home, share: IO[str]) -> Server:
-    with home.door_lock.open("a") as door, home.server_lock.open("a") as server_lock:
-        fcntl.flock(door, fcntl.LOCK_EX)
-        fcntl.flock(share, fcntl.LOCK_SH)  # waits for an Airflow that is stopping
+def _start_or_join(home: Home, users_lock: IO[str]) -> Server:
+    with home.start_lock.open("a") as start_lock, home.server_lock.open("a") as server_lock:
+        fcntl.flock(start_lock, fcntl.LOCK_EX)
+        fcntl.flock(users_lock, fcntl.LOCK_SH)  # waits for an Airflow that is stopping
         for _ in range(300):
-            if _try_lock(server_lock):
+            if try_lock(server_lock):
                 return _start(home, server_lock)
             address = _last_address(home)
             with suppress(psutil.NoSuchProcess, KeyError):
@@ -131,7 +127,7 @@ def _start(home: Home, server_lock: IO[str]) -> Server:
 
 
 def _listen(last_port: int) -> socket.socket:
-    """On the last port if it is free, so that bookmarks and the links in alerts go on working."""
+    """Listen on the last port if it is free, so that bookmarks and the links in alerts go on working."""
     try:
         return socket.create_server(("127.0.0.1", last_port))
     except OSError:
@@ -154,14 +150,6 @@ def _stop(host: psutil.Process) -> None:
         time.sleep(0.05)
 
 
-def _try_lock(file: IO[str]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _last_address(home: Home) -> dict[str, int]:
     try:
         return dict(json.loads(home.address_file.read_text()))
@@ -171,9 +159,3 @@ def _last_address(home: Home) -> dict[str, int]:
 
 def _url(port: int) -> str:
     return f"http://127.0.0.1:{port}"
-
-
-def _tail(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 8192))
-        return [line[:300] for line in file.read().decode(errors="replace").splitlines()[-6:]]

@@ -59,7 +59,7 @@ def test_it_is_closed_to_strangers(airflow):
     }
     assert listening == {"127.0.0.1"}
     assert requests.get(f"{airflow.server.url}/api/v2/dags").status_code == 401
-    assert airflow.server.password_file.stat().st_mode & 0o077 == 0
+    assert airflow.server.home.password_file.stat().st_mode & 0o077 == 0
     assert airflow.server.home.password() not in airflow.server.home.log_file.read_text()
 
 
