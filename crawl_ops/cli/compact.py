@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, open_master
 from crawl_ops.cli.terminal import counted, out, say
 
 app = Typer()
@@ -14,11 +14,10 @@ def compact(master: Master = DEFAULT_MASTER) -> None:
 
     Safe beside readers and a running crawl. Also deletes the files that have been unused for a day.
     """
-    from crawl_ops.storage.crawl import Crawl
     from crawl_ops.upkeep.cleanup import clean_up
     from crawl_ops.upkeep.compact import compact as compact_crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         done = compact_crawl(crawl)
         freed = clean_up(crawl)
     if done:

@@ -6,8 +6,8 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from crawl_ops.cli.terminal import say
@@ -76,6 +76,25 @@ class Display(logging.Handler):
                 # A line that wrapped could not be erased.
                 sys.stderr.write(_ERASE + for_terminal(line)[: _columns() - 1])
                 sys.stderr.flush()
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def showing_log(name: str) -> Iterator[None]:
+    """Print a logger's progress lines and warnings on standard error."""
+    logger, handler = logging.getLogger(name), _Say()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _columns() -> int:

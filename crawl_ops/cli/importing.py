@@ -1,17 +1,13 @@
 """`jobstream import`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Typer
 
 from crawl_ops.cli.options import CrawlFilePath, FileMaster, Overrides
 from crawl_ops.cli.terminal import command, counted, out, say
-
-if TYPE_CHECKING:
-    from crawl_ops.importing.records import Imported
-    from crawl_ops.settings.model import Settings
-    from crawl_ops.storage.crawl import Crawl
 
 app = Typer()
 
@@ -35,7 +31,11 @@ def import_(
     Creates the crawl if need be. Of two records of a URL, the one that was fetched later is kept.
     """
     from crawl_ops.cli.request import RunRequest
+    from crawl_ops.importing.nutch_dumps import DumpReader
+    from crawl_ops.importing.records import import_records
+    from crawl_ops.importing.webtable import import_table
     from crawl_ops.settings.model import Settings, with_overrides
+    from crawl_ops.sinks.webtable.table import is_table_address
     from crawl_ops.storage.crawl import Crawl
     from crawl_ops.storage.filesystems.locations import open_filesystem
 
@@ -43,25 +43,15 @@ def import_(
     with Crawl(open_filesystem(request.master)) as crawl:
         remembered = crawl.current().settings if crawl.exists() else Settings()
         settings = with_overrides(request.settings or remembered, request.overrides)
-        done = _from_source(crawl, source, settings)
+        if is_table_address(source):
+            done = import_table(crawl, source, settings=settings, on_bad=say)
+        else:
+            reader = DumpReader(settings.recrawl.interval, say)
+            done = import_records(crawl, reader.batches(Path(source).expanduser()), settings=settings, on_bad=say)
+            done = replace(done, bad=done.bad + reader.bad)
         pages = f", with {counted(done.pages, 'page')}" if done.pages else ""
         skipped = f"; {done.bad:,} skipped" if done.bad else ""
         out(f"Imported {counted(done.records, 'record')}{pages}: {counted(done.added, 'new URL')}{skipped}.")
         if not settings.scope.allow_private:
             say("Imported URLs on non-public addresses are not fetched unless scope.allow_private names them.")
     say(f"To fetch what is due: {command('run', master=request.master)}")
-
-
-def _from_source(crawl: "Crawl", source: str, settings: "Settings") -> "Imported":
-    from dataclasses import replace
-
-    from crawl_ops.importing.nutch_dumps import DumpReader
-    from crawl_ops.importing.records import import_records
-    from crawl_ops.importing.webtable import import_table
-    from crawl_ops.sinks.webtable.table import is_table_address
-
-    if is_table_address(source):
-        return import_table(crawl, source, settings=settings, on_bad=say)
-    reader = DumpReader(settings.recrawl.interval, say)
-    done = import_records(crawl, reader.batches(Path(source).expanduser()), settings=settings, on_bad=say)
-    return replace(done, bad=done.bad + reader.bad)

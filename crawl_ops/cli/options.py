@@ -1,10 +1,13 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and the way from -m to its crawl."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from crawl_ops.storage.crawl import Crawl
 
 DEFAULT_MASTER = "crawl"
 
@@ -56,3 +59,10 @@ Overrides = Annotated[
 NoAirflow = Annotated[bool, Option("--no-airflow", help="Call the same steps directly, with no scheduler and no UI.")]
 RowsAs = Annotated[Format, Option("--format", case_sensitive=False, help="How to print the rows.")]
 ReportAs = Annotated[ReportFormat, Option("--format", case_sensitive=False, help="How to print the report.")]
+
+
+def open_master(master: str) -> "Crawl":
+    """Open the crawl that -m names. The storage code is imported only now, so that `--help` stays quick."""
+    from crawl_ops.storage.crawl import Crawl
+
+    return Crawl.open(master)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master, Overrides
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, Overrides, open_master
 from crawl_ops.cli.terminal import counted, out, say
 from crawl_ops.errors import InputError
 
@@ -20,7 +20,6 @@ def apply(master: Master = DEFAULT_MASTER, overrides: Overrides = None) -> None:
     from crawl_ops.operations.apply_plugins import apply_row_plugins
     from crawl_ops.operations.seeding import inject_seeds
     from crawl_ops.settings.model import parse_overrides
-    from crawl_ops.storage.crawl import Crawl
 
     shown: list[str] = []
 
@@ -29,7 +28,7 @@ def apply(master: Master = DEFAULT_MASTER, overrides: Overrides = None) -> None:
             shown.append(url)
             say(f"{url}: {cause}")
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         inject_seeds(crawl, None, overrides=parse_overrides(overrides or ()))
         applied = apply_row_plugins(crawl, show)
     out(f"Read {counted(applied.pages, 'page')}: {applied.changed:,} changed.")
@@ -48,9 +47,8 @@ def sync(
     from crawl_ops.operations.seeding import inject_seeds
     from crawl_ops.settings.model import parse_overrides
     from crawl_ops.sinks.plugin_sinks import feed_plugin_sink
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         inject_seeds(crawl, None, overrides=parse_overrides(overrides or ()))
         if not (names := crawl.current().settings.plugins.sinks):
             raise InputError("The crawl has no sink plugin. Name one with -D plugins.sinks=NAME.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, open_master
 from crawl_ops.cli.terminal import counted, out, say
 from crawl_ops.errors import InputError
 
@@ -21,11 +21,10 @@ def remove(
     Covers every port, and the name with and without www. The host stays out until you inject a seed on it.
     """
     from crawl_ops.batches.batch import open_batch
-    from crawl_ops.storage.crawl import Crawl
     from crawl_ops.upkeep.remove import remove_host
 
     name = _host_named(host)
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         done = remove_host(crawl, name)
         is_running = open_batch(crawl) is not None
     out(f"Removed {' and '.join(done.hosts)}: {counted(done.urls, 'URL')}, {counted(done.pages, 'page')}.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master, Overrides
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, Overrides, open_master
 from crawl_ops.cli.terminal import command, counted, out, say
 
 app = Typer()
@@ -26,10 +26,9 @@ def reparse(
     from crawl_ops.operations import reparse as step
     from crawl_ops.operations.seeding import inject_seeds
     from crawl_ops.settings.model import parse_overrides
-    from crawl_ops.storage.crawl import Crawl
 
     changes = parse_overrides(overrides or ())
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         step.chosen_segments(crawl, segments or None)  # Refused before any setting changes.
         inject_seeds(crawl, None, overrides=changes)
         done = step.reparse(crawl, segments or None, lambda read, total: say(f"Parsed {read:,} of {total:,} pages"))

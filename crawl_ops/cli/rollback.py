@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, open_master
 from crawl_ops.cli.terminal import command, counted, out, say
 
 app = Typer()
@@ -15,9 +15,8 @@ def rollback(master: Master = DEFAULT_MASTER) -> None:
     Seeds and edits since then are kept, and what the merge fetched is due again. An open batch is closed unmerged.
     """
     from crawl_ops.recovery.rollback import rollback as roll_back
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         done = roll_back(crawl)
     merged = f"batch {done.merge.batch}" if done.merge.batch else counted(len(done.merge.segments), "segment")
     totals = f"{counted(done.master.rows(), 'URL')} and {counted(done.master.count('pages'), 'page')}"

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from crawl_ops.cli.exits import exit_codes
-from crawl_ops.cli.options import Backup, CrawlFilePath, FileMaster, NoAirflow, Overrides
+from crawl_ops.cli.options import Backup, CrawlFilePath, FileMaster, NoAirflow, Overrides, open_master
 from crawl_ops.cli.terminal import out, say
 from crawl_ops.errors import InputError
 
@@ -82,9 +82,8 @@ def _has_splits_left(master: str) -> bool:
     from crawl_ops.batches.batch import open_batch
     from crawl_ops.batches.chain import Chain
     from crawl_ops.steps.plan import planned_rest
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         return bool(open_batch(crawl) or planned_rest(crawl, crawl.current(), Chain.begin(once=True, resume=True)))
 
 

@@ -1,15 +1,13 @@
 """`jobstream index`, `search` and `serve`."""
 
-import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from crawl_ops.cli.display import showing_log
 from crawl_ops.cli.exits import Terminated
-from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat, open_master
 from crawl_ops.cli.terminal import command, counted, out, say
 from crawl_ops.errors import InputError, StorageError
 from crawl_ops.escaping import for_terminal
@@ -27,9 +25,8 @@ def index(
 ) -> None:
     """Update the link database and the search index."""
     from crawl_ops.search.indexer import update_index
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl, _telling_progress():
+    with open_master(master) as crawl, showing_log("crawl_ops.search"):
         if solr is None:
             out(str(update_index(crawl, rebuild=rebuild)))
         else:
@@ -56,11 +53,10 @@ def search(
     from crawl_ops.search.indexer import catch_up, is_behind
     from crawl_ops.search.query import read_question
     from crawl_ops.search.searcher import Searcher
-    from crawl_ops.storage.crawl import Crawl
 
     typed = " ".join(words)
     read_question(typed)  # A query that is refused should not wait for an index.
-    with Crawl.open(master) as crawl, _telling_progress():
+    with open_master(master) as crawl, showing_log("crawl_ops.search"):
         folder = IndexFolder.of(crawl)
         if not no_update and is_behind(crawl, before := folder.state()):
             say("Updating the index." if before else "Building the index.")
@@ -93,31 +89,12 @@ def serve(
     port: Annotated[int, Option("--port", min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8765,
 ) -> None:
     """Serve the search page and its JSON route until Ctrl-C."""
-    from crawl_ops.storage.crawl import Crawl
     from crawl_ops.web.search.server import serve_search
 
-    with Crawl.open(master) as crawl, _telling_progress():
+    with open_master(master) as crawl, showing_log("crawl_ops.search"):
         try:
             serve_search(crawl.location, host, port, lambda address: out(f"Search at {address}", flush=True))
         except Terminated:
             raise
         except KeyboardInterrupt:
             say("Stopped.")
-
-
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
-
-
-@contextmanager
-def _telling_progress() -> Iterator[None]:
-    log, handler = logging.getLogger("crawl_ops.search"), _Progress()
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)

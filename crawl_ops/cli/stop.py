@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, open_master
 from crawl_ops.cli.terminal import command, out
 
 app = Typer()
@@ -20,9 +20,8 @@ def stop(
     Returns at once. The next `run` or trigger resumes.
     """
     from crawl_ops.batches.stop import request_stop
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         request_stop(crawl, now=now)
     when = "now, and to merge what it has fetched" if now else "after its current merge"
     out(f"Asked the crawl to stop {when}. To resume: {command('run', master=master)}")

@@ -1,12 +1,11 @@
 """`jobstream submissions`."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Argument, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Format, Master, RowsAs
-from crawl_ops.cli.terminal import command, out, say
+from crawl_ops.cli.options import DEFAULT_MASTER, Format, Master, RowsAs, open_master
+from crawl_ops.cli.terminal import at, command, out, say
 
 app = Typer()
 commands = Typer(no_args_is_help=True, help="List, approve or reject the sites that visitors have proposed.")
@@ -22,12 +21,9 @@ def list_pending(master: Master = DEFAULT_MASTER, form: RowsAs = Format.TABLE) -
 
     from crawl_ops.cli.rows import print_rows
     from crawl_ops.operations.submissions import pending
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
-        rows = [
-            {"url": each.url, "submitted_at": datetime.fromtimestamp(each.submitted_at, UTC)} for each in pending(crawl)
-        ]
+    with open_master(master) as crawl:
+        rows = [{"url": each.url, "submitted_at": at(each.submitted_at)} for each in pending(crawl)]
         schema = pa.schema({"url": pa.string(), "submitted_at": pa.timestamp("us", "UTC")})
         print_rows(pa.Table.from_pylist(rows, schema).to_reader(), form)
         if not crawl.current().settings.submissions.enabled:
@@ -39,9 +35,8 @@ def list_pending(master: Master = DEFAULT_MASTER, form: RowsAs = Format.TABLE) -
 def approve(url: Url, master: Master = DEFAULT_MASTER) -> None:
     """Inject a proposed site. It stays on its own host and may not have a private address."""
     from crawl_ops.operations import submissions
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         injected = submissions.approve(crawl, url)
     out(f"Injected {url}" if injected else f"{url} is on a site that is crawled already, so nothing was injected.")
     if injected:
@@ -52,8 +47,7 @@ def approve(url: Url, master: Master = DEFAULT_MASTER) -> None:
 def reject(url: Url, master: Master = DEFAULT_MASTER) -> None:
     """Drop a proposed site."""
     from crawl_ops.operations import submissions
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         submissions.reject(crawl, url)
     out(f"Rejected {url}")

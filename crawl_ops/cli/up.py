@@ -37,6 +37,6 @@ def start_airflow(master: str) -> "AbstractContextManager[Server]":
 
 
 def way_in(server: "Server") -> str:
-    """The UI's address and how to log in. The password itself stays out of logs and scrollback."""
-    login = f"as {server.username}, with the password in {server.password_file}"
+    """Return the UI's address and how to log in. The password itself stays out of logs and scrollback."""
+    login = f"as {server.home.username}, with the password in {server.home.password_file}"
     return labelled([("Airflow", server.url), ("Log in", login)])

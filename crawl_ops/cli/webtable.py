@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Format, Master, ReportAs, ReportFormat, RowsAs
+from crawl_ops.cli.options import DEFAULT_MASTER, Format, Master, ReportAs, ReportFormat, RowsAs, open_master
 from crawl_ops.cli.terminal import counted, labelled, out, say
 
 if TYPE_CHECKING:
@@ -30,10 +30,9 @@ def get(url: Url, master: Master = DEFAULT_MASTER, columns: Columns = None, form
     from crawl_ops.cli.rows import as_json
     from crawl_ops.sinks.webtable.layout import NUTCH_COLUMNS
     from crawl_ops.sinks.webtable.reading import get_row
-    from crawl_ops.storage.crawl import Crawl
 
     chosen = _chosen(columns) if columns else tuple(each for each in NUTCH_COLUMNS if each.name != "content")
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         row = get_row(crawl, url, chosen)
     out(as_json(row, indent=2) if form is ReportFormat.JSON else labelled(_cells(row, chosen, whole=bool(columns))))
 
@@ -52,9 +51,8 @@ def scan(
     """
     from crawl_ops.cli.rows import print_rows
     from crawl_ops.sinks.webtable.reading import scan_rows
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         print_rows(scan_rows(crawl, prefix, _chosen(columns or _SCANNED), limit), form)
 
 
@@ -68,10 +66,9 @@ def set_(
 ) -> None:
     """Change one URL's score, due time or metadata."""
     from crawl_ops.operations.edit_record import RowChange, set_row
-    from crawl_ops.storage.crawl import Crawl
 
     change = RowChange.parse(assignments)
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         version = set_row(crawl, url, change)
     out(f"Committed as version {version}." if version else "The row was like that already.")
 
@@ -97,9 +94,8 @@ def sync(
 ) -> None:
     """Bring a table in HBase or an SQL database up to date. Only what changed is sent."""
     from crawl_ops.sinks.webtable.sync import sync_table
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         out(delivered(sync_table(crawl, target, content=not no_content, replace=replace), "row"))
 
 
