@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from crawl_ops.web.forms import is_from_this_site, read_form
+
 FORM_BYTES = 2**20
+_TOO_LARGE = "The form holds more than 1 MiB. Give a long list to `jobstream inject`."
 
 # A script in the dashboard's frame could call Airflow's API as the user, so none but its own file may run.
 HEADERS = {
@@ -32,7 +34,7 @@ class Grant:
 
     @property
     def id(self) -> str:
-        """Names it in URLs, so that no request ever gives a location."""
+        """Name it in URLs, so that no request ever gives a location."""
         return hashlib.sha256(f"{self.dag_id} {self.location}".encode(errors="replace")).hexdigest()[:16]
 
 
@@ -41,13 +43,14 @@ Login = Callable[[Request], Awaitable[Sequence[Grant]]]
 
 
 def granted(request: Request) -> Grant:
-    """The crawl in the request's path. Any request but a read needs the right to edit it."""
+    """Return the crawl in the request's path. Any request but a read needs the right to edit it."""
     grants: Sequence[Grant] = request.state.grants
     grant = next((grant for grant in grants if grant.id == request.path_params["crawl"]), None)
     if grant is None:
         raise HTTPException(404, "There is no such crawl, or you may not see its DAG.")
     if request.method not in ("GET", "HEAD"):
-        if not _is_from_this_site(request):
+        # The login cookie also goes with requests from other ports and subdomains, so it proves nothing here.
+        if not is_from_this_site(request):
             raise HTTPException(403, "A crawl can be changed only from the dashboard's own page.")
         if not grant.may_edit:
             raise HTTPException(403, f"Changing this crawl needs the right to edit the DAG {grant.dag_id}.")
@@ -55,20 +58,4 @@ def granted(request: Request) -> Grant:
 
 
 async def submitted(request: Request) -> list[tuple[str, str]]:
-    """A form's fields."""
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > FORM_BYTES:
-            raise HTTPException(413, "The form holds more than 1 MiB. Give a long list to `jobstream inject`.")
-    return parse_qsl(body.decode(errors="replace"))
-
-
-def _is_from_this_site(request: Request) -> bool:
-    """The login cookie also goes with requests from other ports and subdomains, so it proves nothing here."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site == "same-origin"
-    try:  # Browsers leave that header out on plain HTTP to another machine.
-        return urlsplit(request.headers.get("origin", "")).netloc == request.headers.get("host")
-    except ValueError:
-        return False
+    return await read_form(request, FORM_BYTES, _TOO_LARGE)

@@ -18,7 +18,7 @@ from crawl_ops.web.dashboard.chart import chart_of
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """`root` is where the dashboard is mounted, and `here` the path of the crawl on show."""
+    """Render a template. `root` is where the dashboard is mounted, and `here` the path of the crawl on show."""
     grant = values.setdefault("grant", None)
     root = request.state.dashboard_root
     values |= {"root": root, "here": grant and f"{root}/crawls/{grant.id}", "grants": request.state.grants}
@@ -38,14 +38,14 @@ def _size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def _inert(value: Any) -> Any:
+def _escaped(value: Any) -> Any:
     return for_terminal(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 _templates = Environment(
     loader=PackageLoader("crawl_ops.web.dashboard"),
     autoescape=True,
-    finalize=_inert,
+    finalize=_escaped,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

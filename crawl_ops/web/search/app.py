@@ -2,22 +2,22 @@
 
 import logging
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs, urlencode
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from crawl_ops.crawldb.linkdb import inlinks
 from crawl_ops.errors import InputError, JobStreamError
 from crawl_ops.operations.submissions import MAX_URL_LENGTH, QueueFullError, submit
-from crawl_ops.search.searcher import MAX_RESULTS
+from crawl_ops.search.searcher import MAX_RESULTS, Results, Searcher
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.web.search.live import LiveIndex, NoIndexError
+from crawl_ops.web.forms import is_from_this_site, read_form
+from crawl_ops.web.search.live import LiveIndex
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _HEADERS = {
 
 
 def search_app(location: str) -> FastAPI:
-    """The search page of one crawl. It has no login of its own, and opens the crawl only when it is first asked."""
+    """Build one crawl's search page. It has no login of its own, and opens the crawl only when first asked."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     index = LiveIndex(location)
     templates = Environment(loader=FileSystemLoader(_HERE / "templates"), autoescape=True, undefined=StrictUndefined)
@@ -49,15 +49,15 @@ def search_app(location: str) -> FastAPI:
         searcher = index.searcher()
         if not q.strip():
             return html("home.html", documents=searcher.state.documents)
-        found = searcher.search(q, PAGE_SIZE, page)
+        found = _search(searcher, q, PAGE_SIZE, page)
         pages = -(-min(found.total, MAX_RESULTS) // PAGE_SIZE)
         return html("results.html", q=q, results=found, page=page, pages=pages)
 
     @app.get("/search.json")
     def results_as_json(q: str = "", page: int = 1, limit: int = PAGE_SIZE) -> Response:
         if not 1 <= limit <= _MOST_A_PAGE:
-            raise InputError(f"Give a limit from 1 to {_MOST_A_PAGE}.")
-        found = index.searcher().search(q, limit, page)
+            raise HTTPException(400, f"Give a limit from 1 to {_MOST_A_PAGE}.")
+        found = _search(index.searcher(), q, limit, page)
         hits = [hit.to_json() for hit in found.hits]
         return JSONResponse({"total": found.total, "partial": found.partial, "results": hits}, headers=_HEADERS)
 
@@ -75,7 +75,8 @@ def search_app(location: str) -> FastAPI:
             _check_submissions_are_on(crawl)
         return html("submit.html", url="", problem=None, thanks=None)
 
-    def take(url: str) -> Response:
+    @app.post("/submit")
+    def submission(url: Annotated[str, Depends(_posted_url)]) -> Response:
         with Crawl.open(location) as crawl:
             _check_submissions_are_on(crawl)
             try:
@@ -88,16 +89,12 @@ def search_app(location: str) -> FastAPI:
         )
         return html("submit.html", url="", problem=None, thanks=thanks)
 
-    @app.post("/submit")
-    async def submission(request: Request) -> Response:
-        return await run_in_threadpool(take, await _posted_url(request))
-
     @app.get("/style.css")
     def style() -> Response:
         return Response((_HERE / "style.css").read_bytes(), media_type="text/css", headers=_HEADERS)
 
     def refusal(request: Request, error: Exception) -> Response:
-        status, message = _explained(error, location)
+        status, message = _status_and_message(error)
         if request.url.path.endswith(".json"):
             return JSONResponse({"error": message}, status, _HEADERS)
         return html("problem.html", status, request.query_params.get("q", ""), message=message, retry=status == 503)
@@ -107,15 +104,19 @@ def search_app(location: str) -> FastAPI:
     return app
 
 
-def _explained(error: Exception, location: str) -> tuple[int, str]:
+def _search(searcher: Searcher, query: str, limit: int, page: int) -> Results:
+    """Run a visitor's query. Only here is an InputError the visitor's to correct, and so fit to be shown."""
+    try:
+        return searcher.search(query, limit, page)
+    except InputError as error:
+        raise HTTPException(400, str(error)) from None
+
+
+def _status_and_message(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         return 400, f"Give a whole number as {error.errors()[0]['loc'][-1]}."
-    if isinstance(error, NoIndexError):
-        return 503, str(error)
-    if isinstance(error, InputError) and location not in str(error):
-        return 400, str(error)
     log.warning("%s", error)  # It names the crawl's storage, which is not for visitors.
     return 503, "The crawl cannot be read just now. The server's log says why."
 
@@ -126,12 +127,8 @@ def _check_submissions_are_on(crawl: Crawl) -> None:
 
 
 async def _posted_url(request: Request) -> str:
-    # Browsers send Sec-Fetch-Site only to HTTPS and loopback.
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if site != "same-origin" and (site or (origin and origin.partition("://")[2] != request.headers.get("host"))):
+    is_browser = request.headers.get("sec-fetch-site") or request.headers.get("origin")
+    if is_browser and not is_from_this_site(request):
         raise HTTPException(403, "Use the form on this site to propose a site.")
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _FORM_BYTES:
-            raise HTTPException(413, f"That address is longer than {MAX_URL_LENGTH:,} characters.")
-    return parse_qs(body.decode(errors="replace")).get("url", [""])[0]
+    fields = await read_form(request, _FORM_BYTES, f"That address is longer than {MAX_URL_LENGTH:,} characters.")
+    return next((value for name, value in fields if name == "url"), "")

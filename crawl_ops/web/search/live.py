@@ -5,6 +5,8 @@ import math
 import threading
 import time
 
+from starlette.exceptions import HTTPException
+
 from crawl_ops.errors import JobStreamError
 from crawl_ops.search.folder import IndexFolder
 from crawl_ops.search.indexer import catch_up
@@ -15,10 +17,8 @@ log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10.0
 _FIRST_BUILD_SECONDS = 5.0
-
-
-class NoIndexError(JobStreamError):
-    """Its message is fit for a visitor."""
+_BUILDING = "The index is being built. Try again in a moment."
+_NOT_BUILT = "There is no index, and building one failed. The server's log says why."
 
 
 class LiveIndex:
@@ -32,17 +32,13 @@ class LiveIndex:
         self.takes_submissions = False
 
     def searcher(self) -> Searcher:
-        """Of the latest committed state. Only where there is none yet does it wait, and briefly."""
+        """Return a searcher of the latest committed index. Wait, briefly, only if there is none yet."""
         updater = self._check()
         if (searcher := self._latest()) is None:
             updater.join(_FIRST_BUILD_SECONDS)
             still_building = updater.is_alive()
             if (searcher := self._latest()) is None:
-                raise NoIndexError(
-                    "The index is being built. Try again in a moment."
-                    if still_building
-                    else "There is no index, and building one failed. The server's log says why."
-                )
+                raise HTTPException(503, _BUILDING if still_building else _NOT_BUILT)
         return searcher
 
     def _check(self) -> threading.Thread:
