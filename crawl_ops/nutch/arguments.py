@@ -13,8 +13,8 @@ class Syntax:
     usage: str
     """What follows the name. Each word in it that begins with a dash is a flag; one in capitals after it, its value."""
     summary: str
-    function: str
-    """As `module.function` of this package, which is imported only when it runs."""
+    module: str
+    """The module of this package with a function of the command's name. It is imported only when that runs."""
     least: int
     most: int | None
     """Bounds on the number of positional arguments."""

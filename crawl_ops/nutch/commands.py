@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from importlib import import_module
+from pkgutil import resolve_name
 
 from crawl_ops.errors import InputError
 from crawl_ops.nutch.arguments import Syntax, read_call
@@ -21,28 +21,28 @@ _PARTS = "[-nocontent] [-nofetch] [-nogenerate] [-noparse] [-noparsedata] [-nopa
 
 _SYNTAXES = (
     Syntax(
-        "inject", "CRAWLDB URLS [-overwrite] [-update]", "add seeds, and create the crawl", "cycle.inject", 2, 2,
+        "inject", "CRAWLDB URLS [-overwrite] [-update]", "add seeds, and create the crawl", "cycle", 2, 2,
         refusals=dict.fromkeys(("-noFilter", "-noNormalize", "-filterNormalizeAll"), _ALWAYS),
     ),
     Syntax(
         "generate",
         "CRAWLDB SEGMENTS [-topN N] [-maxNumSegments N] [-numFetchers N] [-adddays N] [-noFilter] [-force]",
-        "cut due URLs into segments, in one pass", "cycle.generate", 2, 2,
+        "cut due URLs into segments, in one pass", "cycle", 2, 2,
         notes={"-noNorm": _NORMALISED},
         refusals={"-expr": "Use generate.min.score, or freegen.", "-hostdb": "The crawl's own host state is used."},
     ),
     Syntax(
-        "freegen", "URLS SEGMENTS", "make a segment of the given URLs", "cycle.freegen", 2, 2,
+        "freegen", "URLS SEGMENTS", "make a segment of the given URLs", "cycle", 2, 2,
         notes={"-filter": _FILTERED, "-normalize": _NORMALISED},
         refusals={"-numFetchers": "Inject the URLs, and use generate -numFetchers."},
     ),
-    Syntax("fetch", "SEGMENT [-threads N]", "fetch a segment, or go on with it", "cycle.fetch", 1, 1),
+    Syntax("fetch", "SEGMENT [-threads N]", "fetch a segment, or go on with it", "cycle", 1, 1),
     Syntax(
-        "parse", "SEGMENT", "parse a segment's stored content", "cycle.parse", 1, 1,
+        "parse", "SEGMENT", "parse a segment's stored content", "cycle", 1, 1,
         notes={"-noFilter": _AS_FOUND, "-noNormalize": _NORMALISED},
     ),
     Syntax(
-        "updatedb", f"CRAWLDB {_SEGMENTS} [-noAdditions]", "apply fetched segments", "cycle.updatedb", 1, None,
+        "updatedb", f"CRAWLDB {_SEGMENTS} [-noAdditions]", "apply fetched segments", "cycle", 1, None,
         notes={
             "-force": _NO_LOCK,
             "-normalize": _NORMALISED,
@@ -50,39 +50,39 @@ _SYNTAXES = (
         },
     ),
     Syntax(
-        "mergedb", "OUTPUT CRAWLDB... [-normalize] [-filter]", "merge crawls into a new one", "merging.mergedb", 2, None
+        "mergedb", "OUTPUT CRAWLDB... [-normalize] [-filter]", "merge crawls into a new one", "merging", 2, None
     ),
     Syntax(
-        "mergesegs", f"OUTPUT {_SEGMENTS} [-slice N]", "merge applied segments", "merging.mergesegs", 1, None,
+        "mergesegs", f"OUTPUT {_SEGMENTS} [-slice N]", "merge applied segments", "merging", 1, None,
         notes={"-normalize": _NORMALISED, "-filter": _FILTERED},
     ),
     Syntax(
         "readdb",
         "CRAWLDB (-stats [-sort] | -url URL | -topN N OUT [MIN] | -dump OUT [-format FORMAT] [-regex REGEX] "
         "[-status STATUS] [-retry N] [-expr EXPR] [-sample FRACTION])",
-        "read the crawldb", "readdb.readdb", 1, 3,
+        "read the crawldb", "readdb", 1, 3,
         refusals={"-listen": _SERVE},
     ),
     Syntax(
         "readseg", f"(-list {_SEGMENTS} | -dump SEGMENT OUT | -get SEGMENT URL) {_PARTS}",
-        "read segments", "readseg.readseg", 0, None,
+        "read segments", "readseg", 0, None,
         notes={"-recode": "content is always printed as UTF-8"},
     ),
     Syntax(
-        "invertlinks", f"LINKDB {_SEGMENTS}", "bring the link database up to date", "indexing.invertlinks", 1, None,
+        "invertlinks", f"LINKDB {_SEGMENTS}", "bring the link database up to date", "indexing", 1, None,
         notes={"-force": _NO_LOCK, "-noNormalize": _NORMALISED, "-noFilter": "links are stored as found"},
     ),
     Syntax(
-        "readlinkdb", "LINKDB (-url URL | -dump OUT [-regex REGEX])", "read inlinks", "indexing.readlinkdb", 1, 1,
+        "readlinkdb", "LINKDB (-url URL | -dump OUT [-regex REGEX])", "read inlinks", "indexing", 1, 1,
         refusals={"-listen": _SERVE},
     ),
     Syntax(
-        "dedup", "CRAWLDB [-group GROUP]", "mark pages with equal content", "indexing.dedup", 1, 1,
+        "dedup", "CRAWLDB [-group GROUP]", "mark pages with equal content", "indexing", 1, 1,
         refusals={"-compareOrder": "The order is: canonical link, score, fetch time, URL length."},
     ),
     Syntax(
         "index", "CRAWLDB [-linkdb LINKDB] [SEGMENT... | -dir SEGMENTS]", "update the search index, or Solr",
-        "indexing.index", 1, None,
+        "indexing", 1, None,
         notes={"-deleteGone": "gone pages are always deleted", "-filter": _FILTERED, "-normalize": _NORMALISED},
     ),
 )  # fmt: skip
@@ -91,7 +91,7 @@ _HELP = ("-h", "-help", "--help")
 
 
 def run_command(arguments: Sequence[str], out: Callable[[str], None], say: Callable[[str], None]) -> int:
-    """Returns the exit code. Results go to `out`, and notes to `say`."""
+    """Run one command and return its exit code. Results go to `out`, and notes to `say`."""
     if not arguments or arguments[0] in _HELP:
         listed = "\n".join(f"  {syntax.name:<12} {syntax.summary}" for syntax in _SYNTAXES)
         (out if arguments else say)(f"Usage: jobstream nutch COMMAND [-Dproperty=value]... ARGUMENTS\n\n{listed}")
@@ -103,5 +103,4 @@ def run_command(arguments: Sequence[str], out: Callable[[str], None], say: Calla
         out(str(syntax.misuse(f"{syntax.summary[0].upper()}{syntax.summary[1:]}.")))
         return 0
     call = read_call(syntax, arguments[1:], out, say)
-    module, _, function = syntax.function.partition(".")
-    return getattr(import_module(f"{__package__}.{module}"), function)(call) or 0
+    return resolve_name(f"{__package__}.{syntax.module}:{syntax.name}")(call) or 0

@@ -30,7 +30,7 @@ class Conf:
 
 
 def read_conf(folder: Path, used_elsewhere: tuple[str, ...] = ()) -> Conf:
-    """`used_elsewhere`: properties that the caller reads itself."""
+    """Read a conf folder. `used_elsewhere` names the properties that the caller reads itself."""
     if not any((folder / name).is_file() for name in (SITE, FILTER, NORMALISER)):
         raise InputError(f"{folder} holds no {SITE}, {FILTER} or {NORMALISER}. Name Nutch's conf folder.")
     values = _read_site(folder / SITE) if (folder / SITE).exists() else {}
@@ -42,10 +42,10 @@ def read_conf(folder: Path, used_elsewhere: tuple[str, ...] = ()) -> Conf:
         lists["scope.rewrites"] = _read_rewrites(path)
     if (folder / "index-writers.xml").exists():
         notes.append(f"{folder / 'index-writers.xml'} is not used. Name a Solr core when you index.")
-    translation = properties.translate()
-    if unused := [name for name in translation.unused if name not in used_elsewhere]:
+    overrides = properties.translate()
+    if unused := properties.unused(used_elsewhere):
         notes.append(f"{folder / SITE}: not used: {', '.join(unused)}.")
-    return Conf({**translation.overrides, **lists}, values, tuple(notes))
+    return Conf(overrides | lists, values, tuple(notes))
 
 
 def _file_of(folder: Path, properties: Properties, kind: str, default: str, notes: list[str]) -> Path | None:
@@ -59,7 +59,7 @@ def _file_of(folder: Path, properties: Properties, kind: str, default: str, note
 
 
 def _read_site(path: Path) -> dict[str, str]:
-    """Hadoop takes a name and a value as elements or as attributes."""
+    """Read nutch-site.xml. Hadoop takes a name and a value as elements or as attributes."""
     values = {}
     for entry in _entries(path, "configuration", "property"):
         name, value = (entry.findtext(f"{{*}}{part}") or entry.get(part, "") for part in ("name", "value"))

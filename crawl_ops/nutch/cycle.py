@@ -157,9 +157,8 @@ def updatedb(call: Call) -> None:
         names = [name for name in segment_names(call, crawl, call.words[1:]) if _can_apply(call, crawl, name)]
         before = crawl.current().rows()
         apply_loose(crawl, names, additions=additions)
-        for reason, count in sum(
-            (Counter(read_updates(crawl, name).refused) for name in names), Counter[str]()
-        ).items():
+        refused = sum((Counter(read_updates(crawl, name).refused) for name in names), Counter[str]())
+        for reason, count in refused.items():
             call.say(f"{count:,} links left out: {reason}")
         now = totals(crawl)
         call.out(
@@ -182,7 +181,7 @@ def _can_apply(call: Call, crawl: Crawl, name: str) -> bool:
 
 
 def _close_batch(call: Call, crawl: Crawl) -> None:
-    """An open batch is what Nutch's lock is: a sign of another job, which may be dead."""
+    """Refuse an open batch, or with -force close it. Like Nutch's lock it means another job, which may be dead."""
     if batch := open_batch(crawl):
         if "-force" not in call:
             raise InputError(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from crawl_ops.escaping import for_spreadsheet, for_terminal
 from crawl_ops.importing.java_formats import date_text, float_text
@@ -37,12 +36,8 @@ class Datum:
     signature: bytes | None = None
     metadata: Mapping[str, str] | None = None
 
-    @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Datum":
-        return cls(**{**row, "metadata": dict(row["metadata"] or ())})
-
     def block(self) -> str:
-        """From `Version` to the end of the metadata."""
+        """Return the text from `Version` to the end of the metadata."""
         metadata = "".join(f"\t{for_terminal(f'{key}={value}')}\n" for key, value in self._pairs)
         return (
             f"Version: 7\nStatus: {CODES[self.status]} ({self.status})\nFetch time: {date_text(self.fetch_time)}\n"

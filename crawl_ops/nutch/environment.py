@@ -24,7 +24,7 @@ class Environment:
 
 
 def environment(call: Call, *own: str, lasting: bool = False) -> Environment:
-    """`own`: properties that the command reads itself. `lasting`: the crawl will remember the settings."""
+    """Read a command's settings. It reads the properties `own` itself; if `lasting`, the crawl will remember them."""
     conf = read_conf(Path(folder), own) if (folder := os.environ.get(CONF_VARIABLE)) else Conf({}, {}, ())
     settings = {name: value for name, value in call.properties.items() if _is_setting(name)}
     given = {name: value for name, value in call.properties.items() if name not in settings}
@@ -32,18 +32,18 @@ def environment(call: Call, *own: str, lasting: bool = False) -> Environment:
     # Remembered, Nutch's own default would leave `jobstream run` without links.
     if "fetcher.parse" in given and call.syntax.name == "fetch":
         settings["fetch.parse"] = properties.get("fetcher.parse", truth)
-    translation = properties.translate()
+    translated = properties.translate()
     for note in conf.notes if lasting else ():
         call.say(note)
-    if unused := [name for name in translation.unused if name in given and name not in own]:
+    if unused := [name for name in properties.unused(own) if name in given]:
         call.say(f"Not used: {', '.join(unused)}.")
-    overrides = {**conf.overrides, **translation.overrides, **settings}
+    overrides = {**conf.overrides, **translated, **settings}
     with_overrides(Settings(), overrides)  # A bad one is refused before anything is done.
     return Environment(overrides, properties)
 
 
 def _is_setting(name: str) -> bool:
-    """Whether it is written as one of JobStream's own, which no property of Nutch's is."""
+    """Tell whether a name is written as one of JobStream's own, which no property of Nutch's is."""
     section, _, rest = name.partition(".")
     if section == "hosts":
         return True

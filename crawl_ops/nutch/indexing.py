@@ -90,9 +90,8 @@ def _note_unapplied(call: Call, crawl: Crawl, paths: Sequence[str]) -> None:
 def _links(crawl: Crawl, master: Manifest) -> Iterator[tuple[str, str, str]]:
     with database(crawl) as db:
         for region in master.regions("linkdb"):
-            result = db.execute(
-                f"SELECT target, source, anchor FROM {regions_sql(crawl, [region], 'linkdb')} ORDER BY key"
-            )
+            links = regions_sql(crawl, [region], "linkdb")
+            result = db.execute(f"SELECT target, source, anchor FROM {links} ORDER BY key")
             while rows := result.fetchmany(_BATCH_ROWS):
                 yield from rows
             crawl.trim_cache()

@@ -8,15 +8,7 @@ from crawl_ops.errors import InputError
 from crawl_ops.importing.crawls import merge_crawls
 from crawl_ops.nutch.arguments import Call
 from crawl_ops.nutch.environment import environment
-from crawl_ops.nutch.paths import (
-    OWNER,
-    crawl_at,
-    crawl_of_named,
-    existing,
-    is_part,
-    new_folder,
-    segment_names,
-)
+from crawl_ops.nutch.paths import OWNER, crawl_at, crawl_of_named, existing, is_part, new_folder, segment_names
 from crawl_ops.settings.model import Settings, with_overrides
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.filesystems.protocol import FileSystem
@@ -32,12 +24,12 @@ def mergedb(call: Call) -> None:
             raise InputError(f"{target.location} is a crawl already. Name a new folder, such as merged/crawldb.")
         sources = list(map(existing, sources))
         settings = with_overrides(sources[0].current().settings, overrides)
-        keep = _keeper(call, settings) if "-filter" in call or "-normalize" in call else None
+        keep = _url_rules(call, settings) if "-filter" in call or "-normalize" in call else None
         merged = merge_crawls(target, sources, settings, keep)
         call.out(f"CrawlDb merge: {merged.added} urls and {merged.pages} pages in {target.location}")
 
 
-def _keeper(call: Call, settings: Settings) -> Callable[[str], str | None]:
+def _url_rules(call: Call, settings: Settings) -> Callable[[str], str | None]:
     rules = limits_of(settings).rules
 
     def keep(url: str) -> str | None:
@@ -48,7 +40,7 @@ def _keeper(call: Call, settings: Settings) -> Callable[[str], str | None]:
 
 
 def mergesegs(call: Call) -> None:
-    """Records point into segments, so the merge happens in the crawl. Another OUTPUT gets a copy of the result."""
+    """Merge segments in the crawl itself, since its records point into them. Another OUTPUT gets a copy."""
     environment(call)
     with crawl_of_named(call, call.words[1:]) as crawl:
         output = None if is_part(crawl, call.words[0], "segments") else new_folder(call.words[0])
@@ -66,7 +58,7 @@ def mergesegs(call: Call) -> None:
 
 
 def _copy(crawl: Crawl, segments: Sequence[Segment], output: FileSystem) -> None:
-    """Scripts go on to delete the inputs and to move OUTPUT in their place, which must leave the crawl whole."""
+    """Copy segments to OUTPUT, so that the crawl stays whole when a script moves OUTPUT in place of the inputs."""
     for file in (file for segment in segments for file in segment.files()):
         output.put(file.path.removeprefix("segments/"), crawl.local(file))
         crawl.trim_cache()

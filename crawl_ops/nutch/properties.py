@@ -1,8 +1,7 @@
 """Nutch's properties as settings."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from crawl_ops.errors import InputError
@@ -14,7 +13,7 @@ _LONGEST, _LARGEST_BODY = 3650 * DAY, 2**29
 
 
 def number(text: str) -> float:
-    """Java also takes 5.0f and 5L."""
+    """Read a number as Java does, which also takes 5.0f and 5L."""
     try:
         value = float(text.rstrip("fFdDlL"))
     except ValueError:
@@ -35,19 +34,13 @@ def one_of(**choices: Any) -> Callable[[str], Any]:
 
 
 def _unless_negative(unlimited: float | None, scale: float = 1) -> Callable[[str], float | None]:
-    """Nutch writes -1 for no limit."""
+    """Return a reader of a limit, for which Nutch writes -1 if there is none."""
     return lambda text: unlimited if number(text) < 0 else number(text) * scale
-
-
-def _schedule(text: str) -> str:
-    names = one_of(
-        DefaultFetchSchedule="default", AdaptiveFetchSchedule="adaptive", MimeAdaptiveFetchSchedule="adaptive"
-    )
-    return str(names(text.rpartition(".")[2]))
 
 
 truth = one_of(true=True, false=False)
 grouping = one_of(byHost="host", byDomain="domain", byIP="ip")
+_timing = one_of(DefaultFetchSchedule="default", AdaptiveFetchSchedule="adaptive", MimeAdaptiveFetchSchedule="adaptive")
 
 # Where two give one setting, the later holds.
 PLAIN: dict[str, tuple[str, Callable[[str], Any]]] = {
@@ -70,19 +63,12 @@ PLAIN: dict[str, tuple[str, Callable[[str], Any]]] = {
     "generate.min.score": ("plan.min_score", number),
     "db.fetch.interval.default": ("recrawl.interval", number),
     "db.fetch.interval.max": ("recrawl.max_interval", number),
-    "db.fetch.schedule.class": ("recrawl.schedule", _schedule),
+    "db.fetch.schedule.class": ("recrawl.schedule", lambda text: _timing(text.rpartition(".")[2])),
     "db.fetch.schedule.adaptive.min_interval": ("recrawl.min_interval", number),
     "db.fetch.retry.max": ("recrawl.max_failures", number),
     "db.max.outlinks.per.page": ("parse.max_links", _unless_negative(None)),
     "parser.timeout": ("parse.timeout", _unless_negative(None)),
 }
-
-
-@dataclass(frozen=True)
-class Translation:
-    overrides: dict[str, Any]
-    """By dotted setting. None restores the default."""
-    unused: tuple[str, ...]
 
 
 class Properties:
@@ -102,7 +88,8 @@ class Properties:
         except ValueError as error:
             raise self._refusal(name, str(error)) from None
 
-    def translate(self) -> Translation:
+    def translate(self) -> dict[str, Any]:
+        """Return the settings that the properties give, by dotted name. None restores the default."""
         found = [(name, key, self.get(name, read)) for name, (key, read) in PLAIN.items() if name in self._values]
         found += self._combined()
         for name, key, value in found:
@@ -110,27 +97,26 @@ class Properties:
                 with_overrides(Settings(), {key: value})
             except InputError as error:
                 raise self._refusal(name, str(error).removeprefix("Settings: ").rstrip(".")) from None
-        return Translation({key: value for _, key, value in found}, tuple(sorted(self._values.keys() - self._used)))
+        return {key: value for _, key, value in found}
 
-    def _combined(self) -> list[tuple[str, str, Any]]:
-        """Properties whose meaning depends on another."""
-        found: list[tuple[str, str, Any]] = []
+    def unused(self, used_elsewhere: Iterable[str]) -> list[str]:
+        return sorted(self._values.keys() - {*self._used, *used_elsewhere})
+
+    def _combined(self) -> Iterator[tuple[str, str, Any]]:
+        """Yield the property, setting and value for each property whose meaning depends on another."""
         if (limit := self.get("http.time.limit", number, -1)) > 0:
-            found.append(("http.time.limit", "fetch.timeout", limit))
+            yield "http.time.limit", "fetch.timeout", limit
         if host := self.get("http.proxy.host"):
-            found.append(
-                ("http.proxy.host", "fetch.proxy", f"http://{host}:{self.get('http.proxy.port', number, 8080)}")
-            )
+            yield "http.proxy.host", "fetch.proxy", f"http://{host}:{self.get('http.proxy.port', number, 8080)}"
         if self.get("fetcher.threads.per.queue", number, 1) > 1 and "fetcher.server.min.delay" in self._values:
-            found.append(("fetcher.server.min.delay", "fetch.delay", self.get("fetcher.server.min.delay", number)))
+            yield "fetcher.server.min.delay", "fetch.delay", self.get("fetcher.server.min.delay", number)
         if (stays := self.get("db.ignore.external.links", truth)) is not None:
             within = one_of(byHost="host", byDomain="domain")
             mode = self.get("db.ignore.external.links.mode", within, "host") if stays else "any"
-            found.append(("db.ignore.external.links", "scope.mode", mode))
+            yield "db.ignore.external.links", "scope.mode", mode
         if "scoring.depth.max" in self._values and self.has_plugin("scoring-depth", by_default=False):
             # Nutch counts a seed as depth 1.
-            found.append(("scoring.depth.max", "scope.max_depth", self.get("scoring.depth.max", number) - 1))
-        return found
+            yield "scoring.depth.max", "scope.max_depth", self.get("scoring.depth.max", number) - 1
 
     def has_plugin(self, name: str, *, by_default: bool = True) -> bool:
         """Only its URL filter, normaliser and depth limit follow plugin.includes, so it is still listed as unused."""

@@ -44,17 +44,17 @@ def readdb(call: Call) -> None:
 
 
 def datums(db: Database, rows: str, params: Params | None = None) -> Iterator[Datum]:
-    """`rows` is SQL for what follows FROM."""
+    """Read crawldb records as Datums. `rows` is SQL for what follows FROM."""
     for batch in db.sql(f"SELECT {COLUMNS} FROM {rows}", params=params).to_arrow_reader(_BATCH_ROWS):
-        yield from map(Datum.of, batch.to_pylist())
+        yield from (Datum(**row | {"metadata": dict(row["metadata"] or ())}) for row in batch.to_pylist())
 
 
-def url_filter(call: Call, *, whole: bool = True) -> Callable[[str], object]:
+def url_filter(call: Call) -> Callable[[str], object]:
     if (text := call.flags.get("-regex")) is None:
         return bool
     try:
         compile_pattern(text)
-        search = compile_pattern(f"^(?:{text})$" if whole else text).search
+        search = compile_pattern(f"^(?:{text})$").search
     except ValueError as error:
         raise InputError(f"-regex: {error}.") from None
 
