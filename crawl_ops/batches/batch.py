@@ -27,7 +27,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Batch:
-    """A batch is open until the master's `closed_batch` reaches its number."""
+    """The splits that are merged together. It is open until the master's `closed_batch` reaches its number."""
 
     number: int
     splits: tuple[str, ...]
@@ -52,7 +52,7 @@ def open_batch(crawl: Crawl, master: Manifest | None = None) -> Batch | None:
 
 
 def running_chain(crawl: Crawl, batch: Batch) -> Chain:
-    """The chain whose limits hold for a batch: the one that planned it, or the last to take it up."""
+    """Return the chain whose limits hold for a batch: the one that planned it, or the last to take it up."""
     return crawl.read_record(batch_path(batch.number, "chain"), Chain) or batch.chain
 
 

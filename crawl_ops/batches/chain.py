@@ -50,7 +50,7 @@ class Chain:
         return cls(uuid.uuid4().hex[:12], now, *limits, refresh, once, stop_file, resume=resume)
 
     def continues(self, planner: "Chain") -> bool:
-        """Whether a batch that `planner` made is this chain's own."""
+        """Tell whether a batch that `planner` made is this chain's own."""
         return planner.id == self.id or (self.resume and planner.once)
 
     def moment(self) -> Moment:
@@ -77,7 +77,7 @@ class RunRecord:
 
 
 def run_path(run_id: str, part: str = "plan") -> str:
-    """Where the crawl notes what a run decided. Run ids hold characters that HDFS refuses."""
+    """Return where the crawl notes what a run decided. The id is hashed, since HDFS refuses some of its characters."""
     return f"runs/{hashlib.sha256(run_id.encode()).hexdigest()[:32]}-{part}.json"
 
 

@@ -13,7 +13,7 @@ _FOLDER = "marks"
 
 @dataclass(frozen=True)
 class Reservation:
-    """It lies outside the segment's folder, so it holds until it expires even if that is deleted."""
+    """A segment's claim on its URLs. It lies outside the folder, so it holds until it expires even if that goes."""
 
     id: str
     segment: str
@@ -35,12 +35,12 @@ class Reservation:
 
 
 def open_reservations(crawl: Crawl, master: Manifest) -> list[Reservation]:
-    """Oldest first, expired ones too."""
+    """Return the reservations of segments that are not applied, oldest first, expired ones too."""
     return [reservation for reservation in _reservations(crawl) if not master.has_applied(reservation.segment)]
 
 
 def segments_to_adopt(crawl: Crawl, master: Manifest, chain: Chain) -> list[str]:
-    """The loose segments that a chain finishes before it plans, so that it fetches nothing twice.
+    """Return the loose segments that a chain finishes before it plans, so that it fetches nothing twice.
 
     One that has not begun is passed over if its reservation has expired, or if the chain has a page limit.
     """

@@ -34,7 +34,7 @@ class Split:
 
 
 def unfinished_split(crawl: Crawl, name: str) -> Split | None:
-    """The split of that name, or None once its batch is closed or its segment applied."""
+    """Return the split of that name, or None once its batch is closed or its segment applied."""
     master = crawl.current()
     if master.has_applied(name):
         return None

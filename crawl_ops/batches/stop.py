@@ -12,12 +12,12 @@ _NOW, _AFTER_MERGE = b"now\n", b"after the merge\n"
 
 def request_stop(crawl: Crawl, now: bool = False) -> None:
     """End the running chain after its merge; with `now`, also cut its fetch short."""
-    if now or _request(crawl) != _NOW:
+    if now or _read_request(crawl) != _NOW:
         crawl.fs.put(STOP_FILE, _NOW if now else _AFTER_MERGE)
 
 
 def stop_requested(crawl: Crawl, *, now: bool = False) -> bool:
-    request = _request(crawl)
+    request = _read_request(crawl)
     return request is not None and (not now or request.strip() == _NOW.strip())
 
 
@@ -32,13 +32,13 @@ def clear_request(crawl: Crawl, chain: Chain) -> None:
 
 
 def drop_stale_request(crawl: Crawl, chain: Chain) -> None:
-    """A `jobstream stop` from before a chain began was not meant for it. A file that a person made still holds."""
+    """Delete a `jobstream stop` from before a chain began, as not meant for it. A file that a person made holds."""
     info = crawl.fs.stat(STOP_FILE) if not chain.batches else None
-    if info and info.modified < chain.started_at and _request(crawl) in (_NOW, _AFTER_MERGE):
+    if info and info.modified < chain.started_at and _read_request(crawl) in (_NOW, _AFTER_MERGE):
         crawl.fs.delete(STOP_FILE)
 
 
-def _request(crawl: Crawl) -> bytes | None:
+def _read_request(crawl: Crawl) -> bytes | None:
     try:
         return crawl.fs.read(STOP_FILE, 0, 100)
     except MissingFileError:

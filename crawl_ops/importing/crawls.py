@@ -21,13 +21,13 @@ _PAGE_COLUMNS = [*PAGE_CONTENT.names, "fetched_at", "address", "size", "empty", 
 def merge_crawls(
     target: Crawl, sources: Sequence[Crawl], settings: Settings, keep: Callable[[str], str | None] | None = None
 ) -> Imported:
-    """`keep` rewrites a URL, or drops it by giving None."""
+    """Import some crawls into `target`. `keep` rewrites a URL, or drops it by returning None."""
     masters = [(source, source.current()) for source in sources]
     sites = [source.local(region.file) for source, master in masters for region in master.regions("sites")]
     # Copies, since reading on may trim the cache of a crawl that is not on local disk.
     copies = [shutil.copyfile(path, target.scratch()) for path in sites]
     batches = (batch for source, master in masters for batch in _records(source, master))
-    kept = (_kept(batch, keep) for batch in batches) if keep else batches
+    kept = (_rewrite_urls(batch, keep) for batch in batches) if keep else batches
     return import_records(target, kept, settings=settings, sites=copies)
 
 
@@ -43,6 +43,6 @@ def _records(crawl: Crawl, master: Manifest) -> Iterator[pa.RecordBatch]:
             crawl.trim_cache()
 
 
-def _kept(batch: pa.RecordBatch, keep: Callable[[str], str | None]) -> pa.RecordBatch:
+def _rewrite_urls(batch: pa.RecordBatch, keep: Callable[[str], str | None]) -> pa.RecordBatch:
     urls = pa.array(map(keep, batch["url"].to_pylist()), pa.string())
     return batch.set_column(batch.schema.get_field_index("url"), "url", urls).filter(urls.is_valid())

@@ -40,13 +40,13 @@ def _decimal(shortest: str) -> str:
 
 
 def date_text(time: datetime | None) -> str:
-    """In UTC, and in English whatever the locale. No time is the start of 1970."""
+    """Format a time in UTC, and in English whatever the locale. None is the start of 1970."""
     time = (time or EPOCH).astimezone(UTC)
     return f"{_DAYS[time.weekday()]} {_MONTHS[time.month - 1]} {time:%d %H:%M:%S} UTC {time.year}"
 
 
 def read_date(text: str) -> tuple[datetime, str | None]:
-    """A time, and a warning if its zone had to be guessed. Raises ValueError."""
+    """Parse a time, and also return a warning if its zone had to be guessed. Raise ValueError if it is none."""
     if not (found := _DATE.fullmatch(text)):
         try:
             time = datetime.fromisoformat(text)

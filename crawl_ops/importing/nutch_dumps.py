@@ -45,7 +45,7 @@ Line = tuple[int, str]
 
 
 class DumpReader:
-    """`interval` is the crawl's own. A record that cannot be read is reported and costs only itself."""
+    """Reads dumps as records, and reports and skips any that it cannot read. `interval` is the crawl's own."""
 
     def __init__(self, interval: float, say: Callable[[str], None]) -> None:
         self._interval, self._say = interval, say
@@ -62,9 +62,9 @@ class DumpReader:
         lines = enumerate((line.replace("\x1a", "") for line in read_lines(path, str(path))), 1)
         head = list(islice(dropwhile(lambda line: not line[1].strip(), lines), _MOST_LINES))
         if any(_START.fullmatch(text) for _, text in head if "Version:" in text):
-            records, fields = _blocks(chain(head, lines)), _text_fields
+            records, fields = _text_records(chain(head, lines)), _text_fields
         elif not head or any(text.lstrip().startswith('{"') or '"statusName"' in text for _, text in head):
-            records, fields = _objects(chain(head, lines)), _json_fields
+            records, fields = _json_records(chain(head, lines)), _json_fields
         else:
             raise InputError(f"{path} is not a dump of a Nutch crawldb. {_HOW}")
         for number, record in records:
@@ -81,7 +81,7 @@ class DumpReader:
             raise ValueError(f'"{name[:40]}" is not a status of a crawldb')
         status = Status.GONE if name in AS_GONE else name.removeprefix("db_")
         due, modified = self._date(fields["fetchTime"]), self._date(fields["modifiedTime"])
-        interval = _within(fields["retryIntervalSeconds"], "interval", _LONGEST_INTERVAL) or self._interval
+        interval = _number_up_to(fields["retryIntervalSeconds"], "interval", _LONGEST_INTERVAL) or self._interval
         metadata = {_storable(key): _storable(value) for key, value in fields["metadata"].items()}
         code, fixed = metadata.get("nutch.protocol.code", ""), "fixedInterval" in metadata
         # Any other interval is Nutch's default, or grew because the URL is gone.
@@ -93,7 +93,7 @@ class DumpReader:
             "next_fetch": due,
             "last_fetch": None if status == Status.UNFETCHED else min(due - timedelta(seconds=interval), self._now),
             "modified": modified if modified > EPOCH else None,
-            "retries": int(_within(fields["retriesSinceFetch"], "retry count", 2**15)),
+            "retries": int(_number_up_to(fields["retriesSinceFetch"], "retry count", 2**15)),
             "fetch_interval": interval,
             "own_interval": interval if is_own else None,
             "fixed_interval": fixed,
@@ -132,7 +132,7 @@ def _files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith(("_", ".")))
 
 
-def _blocks(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
+def _text_records(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
     start, block = 0, list[str]()
     for number, text in lines:
         if "Version:" in text and _START.fullmatch(text) and not (text[0].isspace() and "=" in text.split("://")[0]):
@@ -146,8 +146,8 @@ def _blocks(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
         yield start, block
 
 
-def _objects(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
-    """One object a line, or each spread over lines between braces that stand alone at the margin."""
+def _json_records(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
+    """Yield each JSON object's lines: one line, or several between braces that stand alone at the margin."""
     start, spread = 0, list[str]()
     for number, text in lines:
         if text.rstrip() == "{":
@@ -196,7 +196,7 @@ def _text_fields(lines: list[str]) -> dict[str, Any]:
 
 
 def _metadata(same_line: str, lines: Iterable[str]) -> dict[str, str]:
-    """Older versions put key:value pairs on the label's line. Today each has a line, and a value may run on."""
+    """Parse metadata. Older versions put key:value pairs on the label's line; today each has a line, or several."""
     parts = _OLD_PAIR.split(same_line)[1:]
     metadata = dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
     for line in lines:
@@ -217,7 +217,7 @@ def _number(value: object, what: str) -> float:
         raise ValueError(f'the {what} "{str(value)[:40]}" is not a number') from None
 
 
-def _within(value: object, what: str, most: int) -> float:
+def _number_up_to(value: object, what: str, most: int) -> float:
     if not 0 <= (number := _number(value, what)) <= most:
         raise ValueError(f"the {what} {number:g} is not from 0 to {most}")
     return number

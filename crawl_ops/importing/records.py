@@ -16,15 +16,7 @@ from crawl_ops.errors import InputError
 from crawl_ops.importing.sites import ORIGIN, add_sites
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import (
-    arrow,
-    count_rows,
-    database,
-    parquet,
-    temp_table,
-    translate_errors,
-    unglobbed,
-)
+from crawl_ops.storage.database import arrow, count_rows, database, parquet, temp_table, translate_errors, unglobbed
 from crawl_ops.storage.manifest import Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
 from crawl_ops.storage.schemas import CHUNK, COPY_COLUMNS, CRAWLDB, conform
@@ -167,7 +159,7 @@ class _Staged:
     def add(self, batch: pa.RecordBatch) -> None:
         given = dict(zip(batch.schema.names, batch.columns, strict=True))
         statuses = given["status"].to_pylist() if "status" in given else [None] * len(batch)
-        checked = list(map(self._usable, given["url"].to_pylist(), statuses))
+        checked = list(map(self._usable_url, given["url"].to_pylist(), statuses))
         if not (urls := list(filter(None, checked))):
             return
         usable = pa.array([url is not None for url in checked])
@@ -197,7 +189,7 @@ class _Staged:
             pq.write_table(pa.concat_tables(self._held_pages), self.pages[-1], compression="lz4")
         self._held, self._held_pages, self._held_rows, self._held_bytes = [], [], 0, 0
 
-    def _usable(self, text: str | None, status: str | None) -> str | None:
+    def _usable_url(self, text: str | None, status: str | None) -> str | None:
         url = normalise(text or "")
         if url and (status is None or status in tuple(Status)):
             return url

@@ -1,4 +1,4 @@
-"""A table's rows as records and pages: ours come back whole, and Nutch 2's as far as its columns go."""
+"""Importing a webpage table: our own rows come back whole, and Nutch 2's as far as its columns go."""
 
 import json
 import math
@@ -87,19 +87,19 @@ def _batches(rows: Iterator[Row], on_bad: Callable[[str], None]) -> Iterator[pa.
             continue
         size += len(row["content"] or b"") + len(row["text"] or "") + 200 * len(row["outlinks"] or ())
         if len(held) >= _BATCH_ROWS or size >= _BATCH_BYTES:
-            yield from _typed(held, on_bad)
+            yield from _to_arrow(held, on_bad)
             held, size = [], 0
-    yield from _typed(held, on_bad)
+    yield from _to_arrow(held, on_bad)
 
 
-def _typed(records: list[Row], on_bad: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
+def _to_arrow(records: list[Row], on_bad: Callable[[str], None]) -> Iterator[pa.RecordBatch]:
     try:
         batch = pa.RecordBatch.from_pylist(records, _SCHEMA)
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         if len(records) == 1:
             on_bad(f'The row of "{records[0]["url"][:200]}" cannot be read ({error}). Skipped.')
         else:
-            yield from (batch for record in records for batch in _typed([record], on_bad))
+            yield from (batch for record in records for batch in _to_arrow([record], on_bad))
     else:
         yield batch
 
@@ -140,7 +140,7 @@ def _from_cells(row: Row) -> Row:
 
 
 def _add_record_extras(record: Row, row: Row, extras: Row) -> None:
-    """Where another program has changed a cell since the sync, the cell holds."""
+    """Restore a record's exact values, except where another program has changed a cell since the sync."""
     exact = {**{name: extras.get(name) for name in RECORD_EXTRAS}, "retries": record["retries"]}
     for name, column in _ROUNDED.items():
         if _as_cell(VALUES[column].of(exact)) != _as_cell(row[column]):

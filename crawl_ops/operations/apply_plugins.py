@@ -32,7 +32,7 @@ class Applied:
 
 
 def apply_row_plugins(crawl: Crawl, on_failure: Callable[[str, str], None] = lambda url, cause: None) -> Applied:
-    """One commit for each region of the crawldb. Safe to repeat, and beside a running crawl."""
+    """Run the row plugins, committing region by region. Safe to repeat, and beside a running crawl."""
     master = crawl.current()
     if not master.settings.plugins.rows:
         raise InputError("The crawl has no row plugin. Name one with -D plugins.rows=NAME.")
@@ -45,14 +45,14 @@ def apply_row_plugins(crawl: Crawl, on_failure: Callable[[str, str], None] = lam
                 SELECT {", ".join(_OF_RECORD)}, page_segment FROM {regions_sql(crawl, [region])}
                 WHERE page_segment IS NOT NULL AND kind = 'page'"""
             for pages in read_copies(crawl, db, master, temp_table(db, "records", query), columns):
-                writer.write_table(_run(plugins, pages, applied, on_failure))
+                writer.write_table(_run_on(plugins, pages, applied, on_failure))
         if applied.changed > before:
             _commit(crawl, results)
         crawl.trim_cache()
     return applied
 
 
-def _run(plugins: RowPlugins, pages: pa.Table, applied: Applied, on_failure: Callable[[str, str], None]) -> pa.Table:
+def _run_on(plugins: RowPlugins, pages: pa.Table, applied: Applied, on_failure: Callable[[str, str], None]) -> pa.Table:
     changed = []
     for row in pages.to_pylist():
         written = plugins.run(row)

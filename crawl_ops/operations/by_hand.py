@@ -55,8 +55,8 @@ class Order:
 
 
 def generate_segments(crawl: Crawl, order: Order) -> dict[str, int]:
-    """Cut the best due URLs into loose segments, in one pass over the crawldb. Returns their names and sizes."""
-    with _turn(crawl) as lease, database(crawl) as db:
+    """Cut the best due URLs into loose segments, in one pass over the crawldb. Return their names and sizes."""
+    with _generate_lease(crawl) as lease, database(crawl) as db:
         master, now = crawl.current(), time.time()
         size = order.size or master.settings.plan.split_size
         settings = with_overrides(master.settings, {"plan.split_size": size})
@@ -82,28 +82,28 @@ def generate_segments(crawl: Crawl, order: Order) -> dict[str, int]:
         )
         lease.renew()
         expires = now + order.reserved_seconds
-        return {_add(crawl, keys, count, moment, expires, parallel): count for _, keys, count in lists}
+        return {_add_segment(crawl, keys, count, moment, expires, parallel): count for _, keys, count in lists}
 
 
 def free_segment(crawl: Crawl, seeds: Sequence[Path]) -> dict[str, int]:
-    """A loose segment of the keys in some scratch files, to be fetched whether or not they are due."""
-    with _turn(crawl), database(crawl) as db:
+    """Make a loose segment of the keys in some scratch files, to be fetched whether or not they are due."""
+    with _generate_lease(crawl), database(crawl) as db:
         reserved = _reserved_hosts(crawl, db, open_reservations(crawl, crawl.current()))
         query = f"SELECT DISTINCT key FROM {parquet(seeds)} WHERE NOT list_contains($hosts::VARCHAR[], host)"
         keys = sorted_file(crawl, db, query, {"hosts": sorted(reserved)})
         count = pq.read_metadata(keys).num_rows
-        return {_add(crawl, keys, count, None, time.time() + RESERVED_SECONDS, False): count} if count else {}
+        return {_add_segment(crawl, keys, count, None, time.time() + RESERVED_SECONDS, False): count} if count else {}
 
 
 def fetch_segment(crawl: Crawl, name: str) -> int:
-    """Returns the number of attempts. URLs that another segment has fetched since are left out."""
+    """Fetch a segment's URLs, but for those that another has fetched since. Return the number of attempts."""
     inject(crawl, name)
     generate(crawl, name)
     return fetch(crawl, name)
 
 
 def apply_loose(crawl: Crawl, names: Sequence[str], *, additions: bool = True) -> Manifest | None:
-    """Back the master up and apply sealed segments to it, each exactly once. None if all were applied already."""
+    """Back the master up and apply sealed segments to it, each exactly once. Return None if none was left to apply."""
     for name in names:
         updatedb(crawl, name)
 
@@ -119,8 +119,8 @@ def apply_loose(crawl: Crawl, names: Sequence[str], *, additions: bool = True) -
 
 
 @contextmanager
-def _turn(crawl: Crawl) -> Iterator[Lease]:
-    """Two that generate at once would not see each other's reservations."""
+def _generate_lease(crawl: Crawl) -> Iterator[Lease]:
+    """Hold the lease for generating, since two that generate at once would not see each other's reservations."""
     with Lease(crawl, "generate") as lease:
         lease.acquire(quiet=True)
         drop_spent_reservations(crawl)
@@ -132,7 +132,7 @@ def _turn(crawl: Crawl) -> Iterator[Lease]:
         lease.release()
 
 
-def _add(crawl: Crawl, keys: Path, count: int, moment: Moment | None, expires: float, parallel: bool) -> str:
+def _add_segment(crawl: Crawl, keys: Path, count: int, moment: Moment | None, expires: float, parallel: bool) -> str:
     reservation = Reservation(uuid.uuid4().hex, "", expires, parallel)
     crawl.add_as(keys, reservation.keys, count)
     name = new_split(crawl, Split("", None, reservation.keys, Share(count, count), moment, parallel))
@@ -146,7 +146,7 @@ def _awaits_fetch(crawl: Crawl, reservation: Reservation) -> bool:
 
 
 def _reserved_hosts(crawl: Crawl, db: Database, reservations: Iterable[Reservation]) -> set[str]:
-    """The hosts of segments that will be fetched without waiting for any other."""
+    """Return the hosts of segments that will be fetched without waiting for any other."""
     files = [each.keys for each in reservations if each.parallel and _awaits_fetch(crawl, each)]
     query = f"SELECT DISTINCT regexp_extract(key, '^[^/]*/') FROM {downloaded_sql(crawl, files, KEYS)}"
     return {host_of(url_of(origin)) for (origin,) in db.execute(query).fetchall()}

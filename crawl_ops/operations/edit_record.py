@@ -44,9 +44,9 @@ class RowChange:
             name, equals, text = assignment.partition("=")
             label = next((name.removeprefix(start) for start in _METADATA if name.startswith(start)), None)
             if equals and name in _SCORE:
-                change = replace(change, score=_score(text))
+                change = replace(change, score=_parse_score(text))
             elif equals and name in _DUE:
-                change = replace(change, due=_due(text))
+                change = replace(change, due=_parse_due(text))
             elif equals and label and assignment.encode(errors="replace").decode() == assignment:
                 change = replace(change, metadata={**change.metadata, label: text})
             else:
@@ -55,7 +55,7 @@ class RowChange:
 
 
 def set_row(crawl: Crawl, url: str, change: RowChange) -> int | None:
-    """Returns the new version; None if the record was like that already."""
+    """Change a URL's record. Return the new version, or None if the record was like that already."""
     url = stored_url(crawl.current(), url)
     key = key_of(url)
     names, texts = list(change.metadata), list(change.metadata.values())
@@ -77,7 +77,7 @@ def set_row(crawl: Crawl, url: str, change: RowChange) -> int | None:
     return committed.version if committed else None
 
 
-def _score(text: str) -> float:
+def _parse_score(text: str) -> float:
     try:
         score = float(text)
     except ValueError:
@@ -87,7 +87,7 @@ def _score(text: str) -> float:
     return score
 
 
-def _due(text: str) -> float:
+def _parse_due(text: str) -> float:
     try:
         if text == "now":
             due = time.time()

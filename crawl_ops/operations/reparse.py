@@ -21,15 +21,7 @@ from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.storage.chunks import is_copy, row_groups
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import (
-    count_rows,
-    database,
-    downloaded_sql,
-    name_values,
-    parquet,
-    temp_table,
-    translate_errors,
-)
+from crawl_ops.storage.database import count_rows, database, downloaded_sql, parquet, temp_table, translate_errors
 from crawl_ops.storage.later_fields import drop_later_fields
 from crawl_ops.storage.manifest import Manifest, Segment
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
@@ -58,7 +50,7 @@ class Reparsed:
 
 @dataclass(frozen=True)
 class _Progress:
-    """Left by a run that did not finish."""
+    """The segments that an unfinished run has done, and a digest of the settings that it used."""
 
     settings: str
     done: tuple[str, ...]
@@ -77,11 +69,12 @@ def reparse(
     done = list(earlier.done) if earlier and earlier.settings == settings else []
     result = Reparsed()
     with database(crawl) as db:
-        wanted = name_values(db, "wanted", "page_segment", set(names) - set(done))
-        query = f"SELECT key, page_segment FROM {table_sql(crawl, master)} SEMI JOIN {wanted} USING (page_segment)"
-        records = temp_table(db, "records", f"{query} ORDER BY page_segment")
+        query = f"""
+            SELECT key, page_segment FROM {table_sql(crawl, master)}
+            WHERE page_segment IN (SELECT unnest($wanted::VARCHAR[])) ORDER BY page_segment"""
+        records = temp_table(db, "records", query, {"wanted": list(set(names) - set(done))})
         columns = [name for name in CHUNK.names if name != "key"]
-        pages = _reported(read_copies(crawl, db, master, records, columns), count_rows(db, records), on_progress)
+        pages = _report_on(read_copies(crawl, db, master, records, columns), count_rows(db, records), on_progress)
         while (written := _write_segment(crawl, master, pages, result)) is not None:
             segment, sources, reached = written
             if segment.pages:
@@ -98,7 +91,7 @@ def reparse(
 
 
 def chosen_segments(crawl: Crawl, wanted: Sequence[str] | None) -> list[str]:
-    """These applied segments, or all, in the master's order."""
+    """Return the names of the wanted applied segments, or of all, in the master's order."""
     names = [segment.name for segment in crawl.current().segments]
     if unknown := [name for name in wanted or () if name not in names]:
         raise InputError(f"{crawl.location} has no merged segment {unknown[0]}. See the `segment` column of `pages`.")
@@ -106,7 +99,7 @@ def chosen_segments(crawl: Crawl, wanted: Sequence[str] | None) -> list[str]:
 
 
 def reparse_segment(crawl: Crawl, name: str) -> int:
-    """Parse a segment that is fetched but not applied, so that updatedb sees text and links. Returns its pages."""
+    """Parse a segment that is fetched but not applied, so that updatedb sees text and links. Return its page count."""
     master, folder = crawl.current(), SegmentFolder(crawl, name)
     if master.has_applied(name):
         raise InputError(f"Segment {name} is merged already. Run `jobstream reparse --segment {name}`.")
@@ -129,7 +122,7 @@ def reparse_segment(crawl: Crawl, name: str) -> int:
 def _write_segment(
     crawl: Crawl, master: Manifest, pages: Iterator[pa.Table], result: Reparsed
 ) -> tuple[Segment, Path, str] | None:
-    """Parse pages until it is time to commit; None if there are none left.
+    """Parse pages into a new segment until it is time to commit. Return None if there are none left.
 
     Returns the new segment, a file of the key and old segment of each page read, and the last old segment.
     """
@@ -152,7 +145,7 @@ def _write_segment(
 
 
 def _repoint(crawl: Crawl, segment: Segment, sources: Path) -> None:
-    """A record that has since been refetched or removed is left as it is."""
+    """Commit a segment and point its pages' records at it, but for those refetched or removed since."""
     select = """
         SELECT key, $segment AS page_segment, edits.kind, edits.canonical
         FROM edits JOIN old USING (key) WHERE old.page_segment = edits.source"""
@@ -186,7 +179,7 @@ def _parses(rows: pa.Table) -> Iterator[tuple[str, _Parse]]:
 
 
 def _improved(rows: pa.Table, before: dict[str, _Parse], result: Reparsed) -> pa.Table:
-    """The rows that are to replace their earlier parse."""
+    """Return the rows that are to replace their earlier parse, and count each row in `result`."""
     keep = []
     for (url, new), is_page in zip(_parses(rows), is_copy(rows).to_pylist(), strict=True):
         old = before.pop(url)
@@ -205,7 +198,7 @@ def _replay(crawl: Crawl, master: Manifest, segment: str, *, applied: bool) -> R
     return Replay(setup, master.settings.parse.processes or usable_cores(), applied=applied)
 
 
-def _reported(pages: Iterable[pa.Table], total: int, on_progress: Callable[[int, int], None]) -> Iterator[pa.Table]:
+def _report_on(pages: Iterable[pa.Table], total: int, on_progress: Callable[[int, int], None]) -> Iterator[pa.Table]:
     read, due = 0, time.monotonic() + _REPORT_SECONDS
     for rows in pages:
         yield rows

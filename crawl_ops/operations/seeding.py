@@ -35,7 +35,7 @@ def prepare(
     on_bad_seed: Callable[[BadSeed], None] = lambda bad: None,
     scratch: str | None = None,
 ) -> Prepared:
-    """`settings` replace the crawl's, and `overrides` change single ones. On bad input nothing is changed."""
+    """Open or create a crawl and add seeds. `settings` replace its own, and `overrides` change single ones."""
     sources = list(seeds)
     with Crawl(open_filesystem(location), scratch) as crawl:
         return inject_seeds(crawl, read_seeds(sources) if sources else None, settings, overrides, on_bad_seed)
@@ -51,7 +51,10 @@ def inject_seeds(
     trusted: bool = True,
     records: str = SEED_RECORDS,
 ) -> Prepared:
-    """Seeds that are not `trusted` never lift the address guard. `records` is as for `add_seeds`."""
+    """Add seeds and settings in one commit. On bad input nothing is changed.
+
+    Seeds that are not `trusted` never lift the address guard. `records` is as for `add_seeds`.
+    """
     if not crawl.exists():
         crawl.check_is_free()
     before = crawl.current() if seeds is None or crawl.exists() else None

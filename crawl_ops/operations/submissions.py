@@ -29,11 +29,11 @@ class Submission:
 
 
 def submit(crawl: Crawl, url: str) -> bool:
-    """Queue a URL as a stranger typed it. False if its site is waiting already. Nothing is requested or resolved."""
+    """Queue a URL as a stranger typed it, with no request or DNS look-up. Return False if its site is waiting."""
     settings = crawl.current().settings
     if not settings.submissions.enabled:
         raise InputError("This crawl takes no submissions. Its operator can set submissions.enabled=true.")
-    url = _read(url)
+    url = _parse_url(url)
     if limits_of(settings).rules.refusal(url, entry_point=True):
         raise InputError("This crawl's rules leave that address out. Try the site's home page.")
     path, limit = _path(url), settings.submissions.max_pending
@@ -50,14 +50,14 @@ def submit(crawl: Crawl, url: str) -> bool:
 
 
 def pending(crawl: Crawl) -> list[Submission]:
-    """The oldest first."""
+    """Return the waiting submissions, oldest first."""
     found = (crawl.read_record(path, Submission) for path in _paths(crawl))
     return sorted(filter(None, found), key=lambda each: (each.submitted_at, each.url))
 
 
 def approve(crawl: Crawl, url: str) -> bool:
-    """Inject a waiting URL. False if one of the crawl's sites covers it, in which case it only leaves the queue."""
-    url, master = _waiting(crawl, url), crawl.current()
+    """Inject a waiting URL. If one of the crawl's sites covers it, only take it off the queue and return False."""
+    url, master = _waiting_url(crawl, url), crawl.current()
     with database(crawl) as db:
         # Under a site of the operator's, a stranger's URL would borrow its trust or override its options.
         is_new = load_scope(crawl, db, master, [host_of(url)]).site_for(url) is None
@@ -70,10 +70,10 @@ def approve(crawl: Crawl, url: str) -> bool:
 
 
 def reject(crawl: Crawl, url: str) -> None:
-    crawl.fs.delete(_path(_waiting(crawl, url)))
+    crawl.fs.delete(_path(_waiting_url(crawl, url)))
 
 
-def _read(text: str) -> str:
+def _parse_url(text: str) -> str:
     try:
         if len(text) > MAX_URL_LENGTH or len(url := read_url(unwrap(text))) > MAX_URL_LENGTH:
             raise ValueError(f"is longer than {MAX_URL_LENGTH:,} characters")
@@ -82,8 +82,8 @@ def _read(text: str) -> str:
     return url
 
 
-def _waiting(crawl: Crawl, text: str) -> str:
-    url = _read(text)
+def _waiting_url(crawl: Crawl, text: str) -> str:
+    url = _parse_url(text)
     found = crawl.read_record(_path(url), Submission)
     if found is None or found.url != url:
         raise InputError(f"{url} is not waiting for approval. `jobstream submissions list` shows what is.")
@@ -91,7 +91,7 @@ def _waiting(crawl: Crawl, text: str) -> str:
 
 
 def _path(url: str) -> str:
-    """One place for each site, so that one site's pages cannot fill the queue."""
+    """Return a URL's place in the queue. A site has only one, so that its pages cannot fill the queue."""
     return f"{_FOLDER}/{hashlib.sha256(origin_of(url).encode()).hexdigest()[:32]}.json"
 
 

@@ -30,7 +30,7 @@ class Findings:
 
 
 def check(crawl: Crawl) -> Findings:
-    """Changes nothing, and is safe beside a running crawl."""
+    """Look for damage in a crawl. It changes nothing, and is safe beside a running crawl."""
     try:
         master = crawl.current()
     except DamageError:
@@ -57,13 +57,13 @@ def damaged_files(crawl: Crawl, db: Database, master: Manifest) -> Iterator[Dama
         for previous, region in zip((None, *table), table, strict=False)
     }
     for file in master.files():
-        if cause := crawl.fault_of(file) or (_disorder(crawl, db, *regions[file]) if file in regions else None):
+        if cause := crawl.fault_of(file) or (_region_fault(crawl, db, *regions[file]) if file in regions else None):
             yield Damage(file.path, cause)
         crawl.trim_cache()
 
 
 def lost_versions(crawl: Crawl, master: Manifest) -> list[int]:
-    """Those that a rollback needs, and a newer one that was published and is gone. A backup holds neither."""
+    """Return the lost versions: those that a rollback needs, and a newer published one. A backup holds neither."""
     if is_backup(crawl):
         return []
     needed = [master.last_merge.version - 1, master.last_merge.version] if master.last_merge else []
@@ -73,7 +73,7 @@ def lost_versions(crawl: Crawl, master: Manifest) -> list[int]:
     return lost if crawl.current().last_merge == master.last_merge else []
 
 
-def _disorder(crawl: Crawl, db: Database, region: Region, previous: Region | None) -> str | None:
+def _region_fault(crawl: Crawl, db: Database, region: Region, previous: Region | None) -> str | None:
     query = f"""
         SELECT count(*), min(key), max(key), count(*) FILTER (key IS NULL OR key <= previous)
         FROM (SELECT key, lag(key) OVER () AS previous FROM {downloaded_sql(crawl, [region.file], KEYS)})"""

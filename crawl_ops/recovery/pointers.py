@@ -1,4 +1,4 @@
-"""Records whose page is not where they point."""
+"""Finding and mending records whose page is not where they point."""
 
 import time
 

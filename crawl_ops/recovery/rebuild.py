@@ -34,7 +34,7 @@ class _History:
 
 
 def rebuild_region(crawl: Crawl, db: Database, draft: Manifest, table: str, lost: Region) -> tuple[Manifest, str]:
-    """The draft, which lacks the region, with what can be recovered of it; and where that came from."""
+    """Add what can be recovered of a region to a draft that lacks it. Also return where that came from."""
     history = _history(crawl, draft, table, lost)
     # The range is rebuilt as a table of its own, so that no step can touch another region.
     part = replace(draft, tables={**draft.tables, table: ()}, feed=(), removed_hosts=())
@@ -96,7 +96,7 @@ def _is_merge(version: Manifest) -> bool:
 
 
 def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: Params) -> list[Path]:
-    """The range's part of the updates that a version merged, as far as they are still there and whole."""
+    """Return the range's part of the updates that a version merged, as far as they are still there and whole."""
     files = []
     for name in version.last_merge.segments if version.last_merge and _is_merge(version) else ():
         try:
@@ -109,7 +109,7 @@ def _updates(crawl: Crawl, db: Database, version: Manifest, table: str, span: Pa
 
 
 def _replay_records(crawl: Crawl, db: Database, draft: Manifest, part: Manifest, history: _History) -> Manifest:
-    """Kept updates give exact records. Where they are gone, the attempts and the feed give all but the scores."""
+    """Redo the range's changes. Kept updates give exact records; attempts and the feed give all but the scores."""
     seen = history.base.version if history.base else 0
     # With no earlier rows, old updates would hide the attempts that came before them.
     for version in history.since if history.base else ():

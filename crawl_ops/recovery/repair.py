@@ -25,7 +25,7 @@ from crawl_ops.storage.views import file_lists
 
 
 def repair(crawl: Crawl, backup: str | None = None) -> Iterator[str]:
-    """Yields what it has done, a sentence at a time. It can be killed and run again."""
+    """Repair a crawl, and yield what was done, a sentence at a time. It can be killed and run again."""
     with open_backup(crawl, backup) as copy:
         yield from _mend_newest_manifest(crawl, copy)
         master = crawl.current()
@@ -108,7 +108,7 @@ def _mend_newest_manifest(crawl: Crawl, copy: Crawl) -> Iterator[str]:
         if crawl.published() not in lost_versions(crawl, crawl.current()) or crawl.published() <= newest:
             return
         newest = crawl.published()
-    published, path = _published(crawl), manifest_path(newest)
+    published, path = _read_published(crawl), manifest_path(newest)
     earlier = next(filter(None, map(crawl.kept_version, crawl.version_numbers())), None)
     crawl_id = earlier.crawl_id if earlier else published.get("crawl_id")
     if _restore_manifest(crawl, copy, newest, crawl_id):
@@ -122,14 +122,14 @@ def _mend_newest_manifest(crawl: Crawl, copy: Crawl) -> Iterator[str]:
             "If this is a crawl, name its backup with -b."
         )
     if staged := _staged_as(crawl, earlier, newest, published):
-        crawl.fs.put(path, _stamped(staged).encode())
+        crawl.fs.put(path, _with_new_commit_id(staged).encode())
         yield f"Restored {path} from the merge that staged it."
         return
     # A new number, since readers and cursors may have seen the lost one.
     successor = replace(earlier, version=newest + 1, cause="repair", feed=(), feed_start=newest + 1)
     if not crawl.fs.stat(path):
         crawl.expire(newest, "")
-    crawl.fs.put_if_absent(manifest_path(newest + 1), _stamped(successor).encode())
+    crawl.fs.put_if_absent(manifest_path(newest + 1), _with_new_commit_id(successor).encode())
     yield (
         f"Version {newest} is lost, so the crawl goes on from version {earlier.version}. "
         "The next run merges a lost batch again; repeat a lost inject, removal or change of settings."
@@ -145,7 +145,7 @@ def _restore_manifest(crawl: Crawl, copy: Crawl, number: int, crawl_id: object) 
 
 
 def _staged_as(crawl: Crawl, earlier: Manifest, number: int, published: dict[str, object]) -> Manifest | None:
-    """Another writer may have won the number that a merge staged, so the published lists must agree."""
+    """Return the merge staged as a version, if the published lists agree: another writer may have won the number."""
     with suppress(DamageError, InputError):
         staged = read_staged(crawl, earlier.closed_batch + 1)
         if staged and staged.version == number == published.get("version"):
@@ -153,11 +153,11 @@ def _staged_as(crawl: Crawl, earlier: Manifest, number: int, published: dict[str
     return None
 
 
-def _published(crawl: Crawl) -> dict[str, object]:
+def _read_published(crawl: Crawl) -> dict[str, object]:
     with suppress(MissingFileError, ValueError, TypeError):
         return dict(json.loads(crawl.fs.read(CURRENT)))
     return {}
 
 
-def _stamped(manifest: Manifest) -> Manifest:
+def _with_new_commit_id(manifest: Manifest) -> Manifest:
     return replace(manifest, committed_at=time.time(), commit_id=uuid.uuid4().hex)

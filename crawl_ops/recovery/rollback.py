@@ -34,7 +34,7 @@ _ADDED_SITES = """
           IS NOT DISTINCT FROM (merged.mode, merged.fetch_interval, merged.max_pages)"""
 
 # The requests were made all the same, so a host's robots rules and the waits that it asked for stay.
-_OWN_BLOCKS = """
+_OWN_BACK_OFFS = """
     SELECT key, coalesce(earlier.failures, 0) AS failures, earlier.blocked_until, earlier.reason,
            coalesce(earlier.asked, false) AS asked
     FROM edits JOIN old USING (key)
@@ -61,7 +61,7 @@ def rollback(crawl: Crawl) -> Rollback:
             try:
                 draft = _undo(crawl, db, draft, merge, before, after)
             except DamageError as error:
-                draft = _step_back(crawl, draft, before, after, error)
+                draft = _revert_tables(crawl, draft, before, after, error)
             if batch:  # It is discarded, but the waits that its hosts asked for still hold.
                 waits = f"FROM ({latest_hosts(crawl, batch.splits)}) WHERE asked AND {NOT_REMOVED}"
                 draft = apply_query(crawl, db, draft, "hosts", waits, {"removed_hosts": list(draft.removed_hosts)})
@@ -95,12 +95,12 @@ def _last_merge(crawl: Crawl, draft: Manifest) -> tuple[Merge, Manifest, Manifes
 
 
 def _only_in(version: Manifest, other: Manifest) -> set[File]:
-    """The files of a version's tables that the other lacks."""
+    """Return the files of a version's tables that the other lacks."""
     return {region.file for regions in version.tables.values() for region in regions} - set(other.files())
 
 
 def _undo(crawl: Crawl, db: Database, draft: Manifest, merge: Merge, before: Manifest, after: Manifest) -> Manifest:
-    selects = {"crawldb": _records_sql(), "sites": _ADDED_SITES, "hosts": _OWN_BLOCKS}
+    selects = {"crawldb": _records_sql(), "sites": _ADDED_SITES, "hosts": _OWN_BACK_OFFS}
     changed = {table: _merged_rows(crawl, db, table, before, after) for table in selects}
     for table, select in selects.items():
         draft = apply_edit(crawl, db, draft, Edit(table, changed[table], select, {"now": time.time()}))
@@ -125,7 +125,7 @@ def _undo(crawl: Crawl, db: Database, draft: Manifest, merge: Merge, before: Man
 
 
 def _records_sql() -> str:
-    """A three-way merge: a value goes back to `earlier` unless someone has changed it since `merged`."""
+    """Return SQL for a three-way merge: a value goes back to `earlier` unless it has been changed since `merged`."""
 
     def value(name: str) -> str:
         edited = f"old.{name} IS DISTINCT FROM merged.{name}"
@@ -146,7 +146,7 @@ def _records_sql() -> str:
 
 
 def _merged_rows(crawl: Crawl, db: Database, table: str, before: Manifest, after: Manifest) -> list[Path]:
-    """Sorted files of the rows that the merge changed, each as the structs `earlier` and `merged`."""
+    """Return sorted files of the rows that the merge changed, each as the structs `earlier` and `merged`."""
 
     def rows(regions: list[Region]) -> str:
         return f"(SELECT {', '.join(TABLES[table].names)} FROM {regions_sql(crawl, regions, table, verify=True)})"
@@ -165,8 +165,8 @@ def _merged_rows(crawl: Crawl, db: Database, table: str, before: Manifest, after
     return files
 
 
-def _step_back(crawl: Crawl, draft: Manifest, before: Manifest, after: Manifest, error: DamageError) -> Manifest:
-    """Where the merge's own files are damaged, the earlier tables are taken whole, if nothing has changed since."""
+def _revert_tables(crawl: Crawl, draft: Manifest, before: Manifest, after: Manifest, error: DamageError) -> Manifest:
+    """Take the earlier tables whole, where the merge's own files are damaged and nothing has changed since."""
     for file in _only_in(before, draft) | _only_in(after, draft):
         if cause := crawl.fault_of(file):
             raise DamageError(

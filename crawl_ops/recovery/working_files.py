@@ -1,4 +1,4 @@
-"""The files that the next run reads beside the master's: those of the open batch and of the planned splits."""
+"""Checking and mending the working files that the next run reads: the open batch's and the planned splits'."""
 
 import logging
 from contextlib import suppress
@@ -33,20 +33,20 @@ class Survey:
     def __init__(self, crawl: Crawl, master: Manifest) -> None:
         self._crawl = crawl
         self.damage: dict[str, str] = {}
-        self._record(batch_path(master.closed_batch, "report"), Report)
-        closed = self._record(batch_path(master.closed_batch), Batch)
+        self._read_record(batch_path(master.closed_batch, "report"), Report)
+        closed = self._read_record(batch_path(master.closed_batch), Batch)
         self.closed_damage = set(self.damage)
-        self.batch = self._record(batch_path(master.closed_batch + 1), Batch)
+        self.batch = self._read_record(batch_path(master.closed_batch + 1), Batch)
         if self.batch:
             for name in self.batch.splits:
-                self._split(SegmentFolder(crawl, name))
-            self._staged(master, self.batch.number)
+                self._check_split(SegmentFolder(crawl, name))
+            self._check_staged(master, self.batch.number)
         self.batch_damage = set(self.damage) - self.closed_damage
         planner = self.batch or closed
         if planner and planner.rest and planner.rest.epoch == master.plan_epoch:
-            self._plan(planner.rest)
+            self._check_plan(planner.rest)
 
-    def _record(self, path: str, kind: type[T], *, required: bool = False) -> T | None:
+    def _read_record(self, path: str, kind: type[T], *, required: bool = False) -> T | None:
         try:
             found = self._crawl.read_record(path, kind)
         except DamagedFileError as error:
@@ -56,14 +56,14 @@ class Survey:
             self.damage[path] = _MISSING
         return found
 
-    def _files(self, *files: File | None) -> None:
+    def _check_files(self, *files: File | None) -> None:
         for file in filter(None, files):
             if cause := self._crawl.fault_of(file):
                 self.damage[file.path] = cause
             self._crawl.trim_cache()
 
-    def _parquet(self, path: str, *, required: bool = False) -> None:
-        """A file for which no checksum is noted."""
+    def _check_parquet(self, path: str, *, required: bool = False) -> None:
+        """Check a Parquet file for which no checksum is noted."""
         try:
             SegmentFolder(self._crawl, "").described(path)
         except (DamagedFileError, MissingFileError, FileNotFoundError) as error:
@@ -73,45 +73,45 @@ class Survey:
                 self.damage[path] = _MISSING
         self._crawl.trim_cache()
 
-    def _split(self, folder: SegmentFolder) -> None:
-        self._record(folder.progress, SplitProgress)
-        split = self._record(folder.split, Split, required=True)
-        if injected := self._record(folder.injected, Injected):
-            self._files(injected.records, injected.known)
+    def _check_split(self, folder: SegmentFolder) -> None:
+        self._read_record(folder.progress, SplitProgress)
+        split = self._read_record(folder.split, Split, required=True)
+        if injected := self._read_record(folder.injected, Injected):
+            self._check_files(injected.records, injected.known)
         elif split:
-            self._parquet(split.keys, required=True)
+            self._check_parquet(split.keys, required=True)
         for path in (folder.fetch_list, *folder.host_files()):
-            self._parquet(path)
+            self._check_parquet(path)
         chunks = folder.chunk_paths()
-        if segment := self._record(folder.seal_path, Segment):
-            self._files(*segment.files())
+        if segment := self._read_record(folder.seal_path, Segment):
+            self._check_files(*segment.files())
         else:
             for path in chunks:
-                self._parquet(path)
+                self._check_parquet(path)
             # The next chunk takes the number after their count, so a gap would stop the fetch.
             for path in map(folder.chunk_path, range(1, len(chunks) + 1)):
                 if path not in chunks and not self._crawl.fs.stat(folder.seal_path) and not self._crawl.fs.stat(path):
                     self.damage[path] = _MISSING
-        if updates := self._record(folder.updated, Updates):
-            self._files(*updates.files())
+        if updates := self._read_record(folder.updated, Updates):
+            self._check_files(*updates.files())
 
-    def _staged(self, master: Manifest, number: int) -> None:
+    def _check_staged(self, master: Manifest, number: int) -> None:
         try:
             staged = read_staged(self._crawl, number)
         except DamageError:
             self.damage[batch_path(number, "staged")] = "it cannot be read as a manifest"
             return
         if staged and staged.version == master.version + 1:
-            self._files(*set(staged.files()) - set(master.files()))
+            self._check_files(*set(staged.files()) - set(master.files()))
 
-    def _plan(self, plan: Plan) -> None:
+    def _check_plan(self, plan: Plan) -> None:
         for index in (index for batch in plan.batches for index in batch):
-            self._record(plan.share_path(index), Share, required=True)
-            self._parquet(plan.keys_path(index), required=True)
+            self._read_record(plan.share_path(index), Share, required=True)
+            self._check_parquet(plan.keys_path(index), required=True)
 
 
 def mend_working_files(crawl: Crawl, backup: str | None) -> list[str]:
-    """Merge what a damaged batch has saved whole, and close it. The rest is still due. Returns what was done."""
+    """Merge what a damaged batch has saved whole, and close it. The rest is still due. Return what was done."""
     master = crawl.current()
     survey, done = Survey(crawl, master), []
     for path in sorted(survey.closed_damage):
@@ -153,7 +153,7 @@ def _reseal(crawl: Crawl, folder: SegmentFolder, batch: int, damage: set[str]) -
         crawl.write_record(folder.split, Split(folder.name, batch, "", Share(0, 0), None))
     segment = None if folder.seal_path in own else folder.sealed()
     if segment is None or own & {file.path for file in segment.files()}:
-        paths = [chunk.path for chunk in segment.chunks] if segment else _unsealed(crawl, folder)
+        paths = [chunk.path for chunk in segment.chunks] if segment else _unsealed_chunks(crawl, folder)
         whole = []
         for path in paths:
             with suppress(DamageError):
@@ -165,7 +165,7 @@ def _reseal(crawl: Crawl, folder: SegmentFolder, batch: int, damage: set[str]) -
         crawl.fs.delete(path)
 
 
-def _unsealed(crawl: Crawl, folder: SegmentFolder) -> list[str]:
-    """Sealing joins small chunks into `pages-` files and then deletes them. Both would hold a page twice."""
+def _unsealed_chunks(crawl: Crawl, folder: SegmentFolder) -> list[str]:
+    """List the chunks, or else the `pages-` files that sealing joined them into. Both would hold a page twice."""
     joined = [info.path for info in crawl.fs.list(folder.path) if "/pages-" in info.path]
     return folder.chunk_paths() or joined

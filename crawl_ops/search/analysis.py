@@ -50,17 +50,17 @@ def composed(text: str) -> str:
 
 
 def spaced(text: str) -> str:
-    """Text as `analyzer` needs it."""
+    """Put spaces between the characters of scripts that have none, as `analyzer` needs."""
     return text if text.isascii() else _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
 
 
 def terms_of(text: str, language: str | None = None) -> list[str]:
-    """Without a language, every word, in lower case and without accents."""
+    """Split text into terms. Without a language they are all its words, in lower case and without accents."""
     return analyzer(language).analyze(spaced(text))
 
 
 def tokens_of(text: str, language: str | None = None) -> list[Token]:
-    """The same terms with their places in the text, by a tokenizer that needs no spaces but is too slow to index."""
+    """Return the same terms with their places, by a tokenizer that needs no spaces but is too slow to index with."""
     return analyzer(language, places=True).pre_tokenize(text).tokens
 
 

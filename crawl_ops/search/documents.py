@@ -30,7 +30,7 @@ _LISTED = f"page_segment IS NOT NULL AND status <> '{Status.DUPLICATE}' AND coal
 
 @dataclass(frozen=True)
 class DocumentChanges:
-    """Apply both streams, in either order, then keep `cursor`. To apply them twice does no harm."""
+    """What an index must change. Apply both streams, in either order, then keep `cursor`. Safe to apply twice."""
 
     crawl: Crawl
     master: Manifest
@@ -42,11 +42,11 @@ class DocumentChanges:
 
     @property
     def restart(self) -> bool:
-        """`documents` gives every document, and whatever else the index holds must go."""
+        """Tell whether `documents` gives every document, so that whatever else the index holds must go."""
         return self.since is None
 
     def documents(self) -> Iterator[pa.RecordBatch]:
-        """The new and changed documents, in the schema `DOCUMENT`."""
+        """Yield the new and changed documents, in the schema `DOCUMENT`."""
         if self._is_empty():
             return
         inbound = table_sql(self.crawl, self.master, "inbound")
@@ -62,7 +62,7 @@ class DocumentChanges:
                 yield from filter(len, documents.select(DOCUMENT.names).cast(DOCUMENT).to_batches(_BATCH_ROWS))
 
     def removed(self) -> Iterator[pa.RecordBatch]:
-        """The `url` and `key` of changed pages that are not documents now. Some never were."""
+        """Yield the `url` and `key` of changed pages that are not documents now. Some never were."""
         if self.restart or self._is_empty():
             return
         with database(self.crawl) as db:
@@ -83,11 +83,11 @@ class DocumentChanges:
 
 
 def document_changes(crawl: Crawl, cursor: Cursor | None) -> DocumentChanges:
-    """What changed since a cursor, in pages or in their anchors and scores. Updates the link database first.
+    """Update the link database, and return what changed since a cursor, in pages or their anchors and scores.
 
     A document is a live page that is no duplicate, sitemap or feed and does not say noindex.
     """
     master = update_linkdb(crawl)
     links = link_state(crawl, master)
-    leads_on = cursor and links and links.since <= cursor.version and not why_start_over(crawl, master, cursor)
-    return DocumentChanges(crawl, master, cursor if leads_on else None)
+    can_continue = cursor and links and links.since <= cursor.version and not why_start_over(crawl, master, cursor)
+    return DocumentChanges(crawl, master, cursor if can_continue else None)

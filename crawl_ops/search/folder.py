@@ -25,7 +25,7 @@ _STATE, _BUILD = "index.json", "build-"
 
 @dataclass(frozen=True)
 class Layout:
-    """An index with another layout than is wanted is built afresh."""
+    """How an index is built. One with another layout than is wanted is built afresh."""
 
     shards: int
     language: str
@@ -46,13 +46,13 @@ class IndexFolder:
 
     @classmethod
     def of(cls, crawl: Crawl) -> "IndexFolder":
-        """Tantivy needs a local disk, so the index of a crawl on HDFS or S3 lies outside the crawl."""
+        """Find a crawl's index. Tantivy needs a local disk, so that of a crawl on HDFS or S3 lies outside it."""
         if chosen := os.environ.get("JOBSTREAM_INDEXES"):
-            return cls(Path(chosen).expanduser().absolute() / _name(crawl))
-        return cls(crawl.fs.local_path("index") or bundled.home() / "indexes" / _name(crawl))
+            return cls(Path(chosen).expanduser().absolute() / _folder_name(crawl))
+        return cls(crawl.fs.local_path("index") or bundled.home() / "indexes" / _folder_name(crawl))
 
     def state(self) -> IndexState | None:
-        """None unless there is an index that this version can read."""
+        """Read the index's state. Return None if there is no index that this version can read."""
         try:
             state = msgspec.json.decode(open_filesystem(str(self.path)).read(_STATE), type=IndexState)
         except (MissingFileError, msgspec.DecodeError):
@@ -74,7 +74,7 @@ class IndexFolder:
 
     @contextmanager
     def locked(self, *, wait: bool) -> Iterator[bool]:
-        """Whether this is the one writer. The system frees the lock of a process that dies."""
+        """Take the one writer's lock, and yield whether it is held. The system frees it if the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "lock").open("a") as file:
             try:
@@ -87,6 +87,6 @@ class IndexFolder:
             yield held
 
 
-def _name(crawl: Crawl) -> str:
-    """A backup has its crawl's id, so the location counts too."""
+def _folder_name(crawl: Crawl) -> str:
+    """Name an index's folder by the crawl's id and its location, since a backup has the same id."""
     return f"{crawl.current().crawl_id[:12]}-{digest(crawl.location)[:12]}"

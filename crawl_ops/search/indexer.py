@@ -55,9 +55,9 @@ def is_behind(crawl: Crawl, state: IndexState | None) -> bool:
 
 
 def update_index(crawl: Crawl, *, rebuild: bool = False) -> IndexReport:
-    """Safe to kill and to repeat. A second indexer waits for the first."""
+    """Bring the index up to date. Safe to kill and to repeat. A second indexer waits for the first."""
     folder = IndexFolder.of(crawl)
-    with _explained(folder), folder.locked(wait=True):
+    with _translate_errors(folder), folder.locked(wait=True):
         return _update(crawl, folder, rebuild)
 
 
@@ -65,7 +65,7 @@ def catch_up(crawl: Crawl) -> None:
     """Update an index that is behind, unless it can be searched and another process is at it already."""
     folder = IndexFolder.of(crawl)
     if is_behind(crawl, state := folder.state()):
-        with _explained(folder), folder.locked(wait=state is None) as held:
+        with _translate_errors(folder), folder.locked(wait=state is None) as held:
             if held:
                 _update(crawl, folder, False)
 
@@ -97,7 +97,7 @@ def _layout(master: Manifest) -> Layout:
 
 def _apply(changes: DocumentChanges, folder: IndexFolder, build: str, layout: Layout) -> IndexReport:
     paths = [folder.shard(build, number) for number in range(layout.shards)]
-    indexes = [_opened(path, create=changes.restart) for path in paths]
+    indexes = [_open_shard(path, create=changes.restart) for path in paths]
     searchers = [index.searcher() for index in indexes]
     removed = 0
     with _writers(indexes) as writers:
@@ -133,7 +133,7 @@ def _write(changes: DocumentChanges, writers: list[tantivy.IndexWriter], layout:
     return written
 
 
-def _opened(path: Path, *, create: bool) -> tantivy.Index:
+def _open_shard(path: Path, *, create: bool) -> tantivy.Index:
     if create:
         path.mkdir(parents=True)
     index = tantivy.Index(schema(), str(path)) if create else tantivy.Index.open(str(path))
@@ -144,7 +144,7 @@ def _opened(path: Path, *, create: bool) -> tantivy.Index:
 
 @contextmanager
 def _writers(indexes: list[tantivy.Index]) -> Iterator[list[tantivy.IndexWriter]]:
-    """They commit unless the block fails, and have freed their locks by its end."""
+    """Open a writer for each shard. They commit unless the block fails, and have freed their locks by its end."""
     threads = max(1, min(usable_cores(), _MOST_THREADS) // len(indexes))
     heap = max(_HEAP_BYTES // len(indexes), threads * _LEAST_THREAD_BYTES)
     writers: list[tantivy.IndexWriter] = []
@@ -163,7 +163,7 @@ def _writers(indexes: list[tantivy.Index]) -> Iterator[list[tantivy.IndexWriter]
 
 
 @contextmanager
-def _explained(folder: IndexFolder) -> Iterator[None]:
+def _translate_errors(folder: IndexFolder) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""What a person types: words, "phrases", -word, site: and type:. Any text is a query, so nothing is a syntax error."""
+"""Parsing a query: words, "phrases", -word, site: and type:. Any text is a query, so nothing is a syntax error."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Part:
     excluded: bool
 
     def stems(self, language: str) -> list[str] | None:
-        """Empty for a stop word. None for a part that must match as it is written."""
+        """Return the part's stems: none for a stop word, and None if it must match as it is written."""
         return None if self.quoted or len(self.terms) > 1 else terms_of(self.text, language)
 
 
@@ -73,10 +73,10 @@ def read_question(typed: str) -> Question:
 
 
 def to_query(question: Question, languages: Sequence[str]) -> Query:
-    """For a shard with pages in these stemmed languages. Every word must match, but for a page's own stop words."""
+    """Build the query for a shard with these stemmed languages. Every word must match, but a page's stop words."""
     wanted = question.wanted
     lenient = [language for language in languages if any(part.stems(language) != [] for part in wanted)]
-    clauses = [(Occur.Must, _any([*_matches(part, languages), *_excused(part, lenient)])) for part in wanted]
+    clauses = [(Occur.Must, _any([*_matches(part, languages), *_as_stop_word(part, lenient)])) for part in wanted]
     for field in ("site", "type"):
         if values := [each.value for each in question.restrictions if each.field == field and not each.excluded]:
             # A restriction adds to the score only where nothing else does, so that the links' boost has an effect.
@@ -104,7 +104,7 @@ def _matches(part: Part, languages: Sequence[str]) -> list[Query]:
     ]
 
 
-def _excused(part: Part, languages: Sequence[str]) -> list[Query]:
+def _as_stop_word(part: Part, languages: Sequence[str]) -> list[Query]:
     return [Query.const_score_query(_term("language", each), 0.0) for each in languages if part.stems(each) == []]
 
 

@@ -60,12 +60,12 @@ def register_analyzers(index: tantivy.Index) -> None:
 
 
 def digest(text: str) -> str:
-    """Stands for text as one term, whose length is limited."""
+    """Hash text, so that it fits in one term, whose length is limited."""
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
 
 
 def shard_of(url: str, shards: int) -> int:
-    """By the whole URL, so that the shards' word statistics, and so their scores, are alike."""
+    """Choose a shard by the whole URL, so that the shards' word statistics, and so their scores, are alike."""
     return int(digest(url)[:8], 16) % shards
 
 
@@ -74,7 +74,7 @@ def whole_title(text: str) -> str:
 
 
 def to_document(row: Mapping[str, Any], default_language: str) -> tantivy.Document:
-    """`row` is in the schema `documents.DOCUMENT`."""
+    """Turn a row in the schema `documents.DOCUMENT` into a Tantivy document."""
     language, content_type = language_of(row["language"] or default_language), row["content_type"] or ""
     title, text = composed(row["title"] or ""), composed((row["text"] or "")[:MAX_TEXT])
     short_type = _SHORT_TYPES.get(content_type) or content_type.rpartition("/")[2]

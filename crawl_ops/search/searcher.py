@@ -93,7 +93,7 @@ class Searcher:
         return answers[0]
 
     def _ask(self, shards: list["_Shard"], ask: Callable[["_Shard"], T]) -> list[T]:
-        """The answers that come in time. Tantivy cannot be interrupted, so the others are left to finish unheard."""
+        """Return the shards' answers that come in time. Tantivy cannot be interrupted, so late ones run on unused."""
         asked = {shard: _in_thread(partial(ask, shard)) for shard in shards if len(shard.overdue) < _MOST_OVERDUE}
         wait(asked.values(), self._shard_seconds)
         answers = []
@@ -134,7 +134,7 @@ class _Shard:
 
 
 def _in_thread(call: Callable[[], T]) -> Future[T]:
-    """Not in a pool, whose threads a process must wait for before it can end."""
+    """Start a call in a daemon thread. A pool would keep the process from ending until its threads do."""
     future: Future[T] = Future()
 
     def work() -> None:

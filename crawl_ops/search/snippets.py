@@ -19,7 +19,7 @@ class Snippet:
     """Start and end, in characters."""
 
     def pieces(self) -> Iterator[tuple[str, bool]]:
-        """The text in order, with whether each piece is highlighted."""
+        """Yield the text in order, with whether each piece is highlighted."""
         done = 0
         for start, end in self.highlights:
             yield self.text[done:start], False
@@ -29,7 +29,7 @@ class Snippet:
 
 
 def snippet_of(text: str, question: Question, language: str) -> Snippet:
-    """Tantivy's own generator would analyse the whole page. This analyses only the passage."""
+    """Choose and highlight a passage. Only it is analysed; Tantivy's own generator would analyse the whole page."""
     stemmed = language if language in STEMMED else None
     parts = [part for part in question.wanted if not stemmed or part.stems(stemmed) != []] or question.wanted
     start = _best_start(text[:_SEARCHED], parts, stemmed)
@@ -41,7 +41,7 @@ def snippet_of(text: str, question: Question, language: str) -> Snippet:
 
 
 def _best_start(text: str, parts: list[Part], language: str | None) -> int:
-    """Shortly before the first place where most of the parts stand close together."""
+    """Find a start shortly before the first place where most of the parts stand close together."""
     lowered = text.replace("\u0130", "i").lower()  # The one letter whose lower case is longer.
     found = sorted(
         (match.start(), number)

@@ -18,8 +18,8 @@ _STUB_BYTES = 200
 
 
 def clean_up(crawl: Crawl, grace: float = GRACE_SECONDS) -> int:
-    """Returns the bytes freed. Kept: the master, the versions around its last merge, and any that was the master
-    within `grace`, since a reader may still be using it."""
+    """Delete old files and return the bytes freed. Keep the master, the versions around its last merge, and any
+    that was the master within `grace`, since a reader may still be using it."""
     cutoff, master = time.time() - grace, crawl.current()
     files = list(crawl.fs.list())
     needed = {file.path for file in master.files()}
@@ -55,7 +55,7 @@ def clean_up(crawl: Crawl, grace: float = GRACE_SECONDS) -> int:
 
 
 def _working_folders(crawl: Crawl, master: Manifest, files: list[FileInfo]) -> set[str]:
-    """The folders of splits that may still be applied, of their plans, and of the last merge, for a repair."""
+    """Return the folders of splits that may still be applied, of their plans, and of the last merge, for a repair."""
     folders = {SegmentFolder(crawl, name).path for name in (master.last_merge.segments if master.last_merge else ())}
     for batch in (read_batch(crawl, master.closed_batch), open_batch(crawl, master)):
         if batch and batch.rest:

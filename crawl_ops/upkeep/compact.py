@@ -50,7 +50,7 @@ class Compaction:
 
 
 def compact(crawl: Crawl, segments: Iterable[str] | None = None, slice_rows: int | None = None) -> Compaction | None:
-    """Merge the named segments, or else all that are small or hold a dead copy. None if there is nothing to gain.
+    """Merge the named segments, or else all that are small or hold a dead copy. Return None if nothing is gained.
 
     `slice_rows` is the most pages in a new segment.
     """
@@ -103,7 +103,7 @@ def _compact(crawl: Crawl, choose: Choice, slice_rows: int) -> Compaction | None
 
 
 def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: int) -> Compaction | None:
-    """The pages are copied before the commit, so a race with a merge costs only the change of pointers."""
+    """Copy the live pages, then commit, so that a race with a merge costs only the change of pointers."""
     master = crawl.current()
     live = _live_pages(crawl, db, master)
     if not (old := tuple(choose(master, live))):
@@ -164,7 +164,7 @@ def _pointers(crawl: Crawl, db: Database, master: Manifest, segments: Sequence[s
 
 
 def _live_rows(chunk: Path, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
-    """A row group at a time, since one chunk's pages may not fit in memory."""
+    """Yield a chunk's live pages a row group at a time, since they may not all fit in memory."""
     with pq.ParquetFile(chunk) as source:
         heads = source.read(["key", "outcome"])
         is_live = pc.and_(pc.is_in(heads["key"], keys), is_copy(heads))
@@ -204,7 +204,7 @@ class _Slices:
 def _with_attempts(
     crawl: Crawl, db: Database, new: list[Segment], old: Sequence[Segment], moved: str
 ) -> tuple[Segment, ...]:
-    """A URL's attempts go with its page, or else to the last slice. They keep the name of the split that made them."""
+    """Put a URL's attempts with its page, or else in the last slice. They keep the name of their split."""
     if files := [crawl.local(segment.fetches, verify=True) for segment in old if segment.fetches]:
         for index, segment in enumerate(new):
             if index < len(new) - 1:

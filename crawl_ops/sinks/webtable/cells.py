@@ -27,7 +27,7 @@ def encode(row: Row) -> Cells:
 
 
 def decode(key: bytes, cells: Mapping[bytes, bytes]) -> Row:
-    """Cells of other columns are passed over. Raises ValueError for one that does not hold what its column does."""
+    """Turn cells into a row, ignoring unknown columns. Raise ValueError for a cell that is in the wrong format."""
     row: Row = {"key": key.decode(errors="replace")}
     row |= {column.name: {} if column.kind is Kind.MAP else None for column in COLUMNS}
     for name, data in cells.items():
@@ -67,7 +67,7 @@ def _decoded(kind: Kind, data: bytes) -> Any:
 
 
 def _avro_number(number: int) -> bytes:
-    """Zigzag, seven bits a byte. These two records are too little to take on an Avro library for."""
+    """Encode a number in zigzag, seven bits a byte. Two small records do not justify an Avro library."""
     rest, data = (number << 1) ^ (number >> 63), bytearray()
     while rest > 0x7F:
         data.append(rest & 0x7F | 0x80)

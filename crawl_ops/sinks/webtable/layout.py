@@ -77,7 +77,7 @@ _ORIGIN = re.compile(r"([A-Za-z]+)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 
 
 def choose(names: Iterable[str]) -> tuple[Column, ...]:
-    """Columns by name, cell or family."""
+    """Find columns by name, cell or family."""
     chosen: list[Column] = []
     for name in names:
         found = [column for column in COLUMNS if name in (column.name, column.cell)]
@@ -93,7 +93,7 @@ def schema_of(columns: Sequence[Column]) -> pa.Schema:
 
 
 def row_key(url: str) -> str:
-    """Nutch 2's key of a URL as it is written. Unlike a normalised one, it may have no path."""
+    """Return Nutch 2's key of a URL as it is written. Unlike a normalised one, it may have no path."""
     if not (parts := _ORIGIN.match(url)) or not parts[2]:
         raise InputError(f'"{url}" is not a URL. Write it with its scheme, as in https://example.org/.')
     scheme, authority, rest = parts.groups()
@@ -102,6 +102,6 @@ def row_key(url: str) -> str:
 
 
 def url_of_row(key: str) -> str:
-    """The key itself where it is not that of an http or https URL."""
+    """Return the URL of a row's key, or the key itself if it is not that of an http or https URL."""
     origin, _, rest = key.partition("/")
     return url_of(f"{origin}/{rest}") if re.search(r":https?(:\d+)?$", origin) else key

@@ -1,4 +1,4 @@
-"""Rows from the crawl itself, reading only the regions and the stored columns that they need."""
+"""Reading the table's rows from the crawl itself, from only the regions and stored columns that they need."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,7 +40,7 @@ def get_row(crawl: Crawl, url: str, columns: Sequence[Column]) -> Row:
 
 
 def scan_rows(crawl: Crawl, prefix: str, columns: Sequence[Column], limit: int | None = None) -> pa.RecordBatchReader:
-    """The rows whose key begins with `prefix`, in order. The start of a URL stands for the start of its key."""
+    """Read the rows whose key begins with `prefix`, in order. The start of a URL stands for the start of its key."""
     prefix = row_key(prefix) if prefix.lower().startswith(("http://", "https://")) else prefix
     master = update_linkdb(crawl) if any(column.name == "inlinks" for column in columns) else crawl.current()
     size = min([_WINDOW_ROWS, *(_SORTED_ROWS.get(column.name, _WINDOW_ROWS) for column in columns)])
@@ -64,7 +64,7 @@ def unknown_url(url: str) -> InputError:
 
 
 def indexed_sql(crawl: Crawl, master: Manifest) -> str:
-    """A condition on a record: `jobstream index` has dealt with its present page, if only by leaving it out."""
+    """Return SQL for whether `jobstream index` has dealt with a record's present page, if only by leaving it out."""
     from crawl_ops.search.folder import IndexFolder
 
     state = IndexFolder.of(crawl).state()
@@ -73,7 +73,7 @@ def indexed_sql(crawl: Crawl, master: Manifest) -> str:
 
 
 class RowReader:
-    """With `only`, the name of a table of keys, other records are passed over."""
+    """Reads records as rows of the table. With `only`, the name of a table of keys, it reads no others."""
 
     def __init__(
         self, crawl: Crawl, db: Database, master: Manifest, columns: Sequence[Column], only: str | None = None
@@ -90,7 +90,7 @@ class RowReader:
             yield from self.between(low, high)
 
     def windows(self, low: str, high: str, size: int) -> Iterator[tuple[str, str]]:
-        """The first and last key of each run of `size` records."""
+        """Yield the first and last key of each run of `size` records."""
         for region in overlapping(self._master, "crawldb", low, high):
             query = f"""
                 SELECT min(key), max(key) FROM (
@@ -100,7 +100,7 @@ class RowReader:
             yield from run(self._db, query, {"low": low, "high": high, "size": size}).fetchall()
 
     def between(self, low: str, high: str) -> Iterator[list[Row]]:
-        """In no order."""
+        """Yield the rows from key `low` to key `high`, in no order."""
         db, chosen = self._db, self._records_between(low, high)
         pageless = "page_segment IS NULL" if self._of_page else "true"
         for start in range(0, count_rows(db, chosen), _ROWS_AT_ONCE):

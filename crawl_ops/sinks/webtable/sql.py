@@ -68,7 +68,7 @@ class SqlTable:
         return None if found is None else {"jobstreamRecord": found[0]}
 
     def rows(self, on_bad: Callable[[str], None]) -> Iterator[Row]:
-        """Page by page, since not every driver can stream one result."""
+        """Yield every row, reading page by page, since not every driver can stream one result."""
         if not self._exists():
             raise InputError(f"There is no table at {self.target}. Name another with ?table=NAME.")
         columns = [column for column in self._table.c if column.key != "inlinks"]
@@ -98,7 +98,7 @@ class SqlTable:
             self._delete(db, rows["key"].to_pylist())
 
     def commit(self) -> None:
-        """Each batch was a transaction of its own."""
+        """Do nothing: each batch was a transaction of its own."""
 
     def _exists(self) -> bool:
         if self._file and not self._file.exists():  # Connecting would create it.
@@ -161,7 +161,7 @@ def _engine(url: sa.URL) -> sa.Engine:
 
 
 def _escaped_size(row: Row) -> int:
-    """At most: a driver may send two characters for each byte."""
+    """Return the most bytes that a row takes to send: a driver may send two characters for each byte."""
     parts = (json.dumps(value) if isinstance(value, dict) else value for value in row.values())
     data = (part.encode() if isinstance(part, str) else part for part in parts)
     return 4096 + 2 * sum(len(each) for each in data if isinstance(each, bytes))

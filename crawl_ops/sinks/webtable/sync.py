@@ -25,7 +25,7 @@ _REMOVALS_AT_ONCE = 1000
 
 
 def sync_table(crawl: Crawl, address: str, *, content: bool = True, replace: bool = False) -> Delivery:
-    """With `replace` every row is sent, and rows that are not this crawl's are deleted."""
+    """Send a table what has changed. With `replace`, send every row, and delete those that are not this crawl's."""
     with closing(open_table(address)) as table:
         first = table.first_row()
         if first and not replace and _crawl_of(first) != crawl.current().crawl_id:
@@ -51,9 +51,9 @@ def _crawl_of(row: Row) -> str | None:
 def _changed_rows(
     crawl: Crawl, master: Manifest, cursor: Cursor | None, *, digests_path: str, content: bool
 ) -> Iterator[pa.Table]:
-    """A row also changes with what the feed does not tell: its inlinks, its index mark, whether content is wanted.
+    """Yield the rows to remove and to write.
 
-    So the crawl keeps a digest of these for each row that the table has.
+    The feed does not tell of a row's inlinks, index mark or whether content is wanted, so each row sent has a digest.
     """
     with database(crawl) as db:
         digests, due = _digest_rows(crawl, db, master, content), None
