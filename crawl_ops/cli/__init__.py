@@ -9,30 +9,15 @@ import typer
 from typer.core import TyperGroup
 
 from crawl_ops.cli.exits import exit_codes
+from crawl_ops.cli.options import PLAIN_HELP
 
 # Modules of this package, in the order of `--help`. Each has a `typer.Typer` called `app` that holds its commands,
 # and imports what is heavy only once a command runs.
 COMMANDS = (
-    "demo",
-    "run",
-    "up",
-    "stop",
-    "status",
-    "inject",
-    "sql",
-    "show",
-    "search",
-    "submissions",
-    "check",
-    "rollback",
-    "compact",
-    "remove",
-    "export",
-    "reparse",
-    "webtable",
-    "plugins",
-    "importing",
-    "nutch",
+    *("demo", "run", "up", "stop", "status", "inject"),
+    *("sql", "show", "search", "submissions"),
+    *("check", "rollback", "compact", "remove"),
+    *("export", "reparse", "webtable", "plugins", "importing", "nutch"),
 )
 
 
@@ -41,14 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version"):
         import_module(f"{__name__}.script").app(arguments, prog_name="jobstream")
-    app = typer.Typer(
-        cls=_Commands,
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
+    app = typer.Typer(cls=_Commands, no_args_is_help=True, **PLAIN_HELP)
     app.callback()(_jobstream)
     # A command that has its module's name starts without loading the others.
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:

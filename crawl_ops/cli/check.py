@@ -24,10 +24,9 @@ def check(
     from crawl_ops.recovery.check import check as check_crawl
     from crawl_ops.recovery.repair import repair as repair_crawl
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.filesystems.locations import open_filesystem
 
     # Not Crawl.open, which fails on a damaged manifest.
-    with Crawl(open_filesystem(master)) as crawl:
+    with Crawl.at(master) as crawl:
         findings = check_crawl(crawl)
         for damage in findings.damage:
             out(f"Damaged: {damage.path}: {damage.cause}")

@@ -4,15 +4,15 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, open_master
 from crawl_ops.cli.terminal import counted, out, say
 from crawl_ops.errors import InputError
+from crawl_ops.sinks import ExportFormat
 
 if TYPE_CHECKING:
     from crawl_ops.sinks.export import Exported
@@ -22,18 +22,12 @@ _START = "start"
 _CURSOR_FILE_BYTES = 200
 
 
-class FileFormat(StrEnum):
-    WARC = "warc"
-    JSONL = "jsonl"
-    PARQUET = "parquet"
-
-
 @app.command()
 def export(
     target: Annotated[str, Argument(metavar="OUT", help="A file, or - for standard output. End it in .gz for gzip.")],
     master: Master = DEFAULT_MASTER,
     form: Annotated[
-        FileFormat | None, Option("--format", case_sensitive=False, help="[default: by OUT's ending; jsonl for -]")
+        ExportFormat | None, Option("--format", case_sensitive=False, help="[default: by OUT's ending; jsonl for -]")
     ] = None,
     where: Annotated[
         str | None, Option("--where", metavar="SQL", help="A condition on the columns of the pages view.")
@@ -55,7 +49,6 @@ def export(
     """
     from crawl_ops.sinks import export as exports
     from crawl_ops.sinks.destination import open_destination, open_local
-    from crawl_ops.storage.crawl import Crawl
     from crawl_ops.storage.feed import Cursor
 
     if cursor_file is not None:
@@ -64,14 +57,14 @@ def export(
         since = _read_cursor(cursor_file)
     form = form or _format_of(target)
     request = exports.ExportOptions(
-        exports.ExportFormat(form),
+        form,
         compress=target.lower().endswith(".gz"),
         where=where,
         columns=None if columns is None else [name.strip() for name in columns.split(",")],
         changes=since is not None,
         since=None if since in (None, _START) else Cursor.parse(since or ""),
     )
-    with Crawl.open(master) as crawl, ExitStack() as files:
+    with open_master(master) as crawl, ExitStack() as files:
         # Opened first and so closed last: the cursor moves only once the export is in place.
         saved = files.enter_context(open_local(crawl, cursor_file)) if cursor_file is not None else None
         with _standard_output(form) if target == "-" else open_destination(crawl, target) as stream:
@@ -81,11 +74,11 @@ def export(
     _report(done, target, changes=request.changes)
 
 
-def _format_of(target: str) -> FileFormat:
+def _format_of(target: str) -> ExportFormat:
     ending = "jsonl" if target == "-" else target.lower().removesuffix(".gz").rpartition(".")[2]
-    if ending not in list(FileFormat):
+    if ending not in list(ExportFormat):
         raise InputError(f"The name {target} does not tell the format. Add --format warc, jsonl or parquet.")
-    return FileFormat(ending)
+    return ExportFormat(ending)
 
 
 def _read_cursor(name: str) -> str:
@@ -97,8 +90,8 @@ def _read_cursor(name: str) -> str:
 
 
 @contextmanager
-def _standard_output(form: FileFormat) -> Iterator[IO[bytes]]:
-    if sys.stdout.isatty() and form is not FileFormat.JSONL:
+def _standard_output(form: ExportFormat) -> Iterator[IO[bytes]]:
+    if sys.stdout.isatty() and form is not ExportFormat.JSONL:
         raise InputError(f"A {form} file is not for a terminal. Name a file, or pipe it to a program.")
     yield _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
     sys.stdout.flush()

@@ -37,10 +37,9 @@ def import_(
     from crawl_ops.settings.model import Settings, with_overrides
     from crawl_ops.sinks.webtable.table import is_table_address
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.filesystems.locations import open_filesystem
 
     request = RunRequest.read(master, None, crawl_file, overrides)
-    with Crawl(open_filesystem(request.master)) as crawl:
+    with Crawl.at(request.master) as crawl:
         remembered = crawl.current().settings if crawl.exists() else Settings()
         settings = with_overrides(request.settings or remembered, request.overrides)
         if is_table_address(source):

@@ -1,7 +1,7 @@
 """What `run` or `inject` is asked to do, whichever flags it was asked with."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,16 +39,16 @@ class RunRequest:
     ) -> "RunRequest":
         """Join a crawl file and the flags. The flags win."""
         changes = parse_overrides(overrides or ())
+        flags = cls(DEFAULT_MASTER if master is None else master, seeds=seeds or (), overrides=changes)
         if crawl_file is None:
-            return cls(DEFAULT_MASTER if master is None else master, seeds=seeds or (), overrides=changes)
+            return flags
         if crawl_file.is_dir():
             from crawl_ops.nutch.conf import read_conf
 
             conf = read_conf(crawl_file)
             for note in conf.notes:
                 say(note)
-            where = DEFAULT_MASTER if master is None else master
-            return cls(where, seeds=seeds or (), settings=conf.settings, overrides=changes)
+            return replace(flags, settings=conf.settings)
         from crawl_ops.settings.crawlfile import read_crawl_file
 
         file = read_crawl_file(crawl_file)
@@ -61,6 +61,11 @@ class RunRequest:
             overrides=changes,
             time_limit=file.time_limit,
         )
+
+    def with_flags(self, backup: str | None, size: int | None, merge: int | None, **fields: Any) -> "RunRequest":
+        """Return the request with -b, -s and -f where they are given, and with some other fields."""
+        cutting = {key: value for key, value in (("plan.split_size", size), ("plan.fetch_merge", merge)) if value}
+        return replace(self, backup=backup or self.backup, overrides={**self.overrides, **cutting}, **fields)
 
     def __post_init__(self) -> None:
         if not self.adddays >= 0:  # also NaN

@@ -36,22 +36,9 @@ def run(
 
     The first Ctrl-C cuts the fetch short and merges what it has; a second aborts. The same command resumes.
     """
-    from dataclasses import replace
-
     from crawl_ops.cli.job import run_job
     from crawl_ops.cli.request import RunRequest
 
     request = RunRequest.read(master, seeds, crawl_file, overrides)
-    cutting = {"plan.split_size": split_size, "plan.fetch_merge": fetch_merge}
-    run_job(
-        replace(
-            request,
-            backup=backup or request.backup,
-            overrides={**request.overrides, **{key: size for key, size in cutting.items() if size}},
-            max_batches=batches,
-            max_pages=max_pages,
-            adddays=adddays,
-            abandon=abandon,
-            airflow=not no_airflow,
-        )
-    )
+    limits = {"max_batches": batches, "max_pages": max_pages, "adddays": adddays}
+    run_job(request.with_flags(backup, split_size, fetch_merge, **limits, abandon=abandon, airflow=not no_airflow))

@@ -6,16 +6,11 @@ from typing import Annotated
 from typer import Option, Typer
 
 from crawl_ops.cli.exits import exit_codes
-from crawl_ops.cli.options import Backup, CrawlFilePath, FileMaster, NoAirflow, Overrides, open_master
+from crawl_ops.cli.options import PLAIN_HELP, Backup, CrawlFilePath, FileMaster, NoAirflow, Overrides, open_master
 from crawl_ops.cli.terminal import out, say
 from crawl_ops.errors import InputError
 
-app = Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+app = Typer(**PLAIN_HELP)
 _NOT_NEEDED = "Accepted, and not needed."
 
 
@@ -42,8 +37,6 @@ def script(
     with exit_codes():
         if not (execute or resume):
             raise InputError("Give -e to execute or -r to resume, or begin with a command: see `jobstream --help`.")
-        from dataclasses import replace
-
         from crawl_ops.batches.stop import STOP_FILE
         from crawl_ops.cli.job import run_job
         from crawl_ops.cli.request import RunRequest
@@ -60,16 +53,9 @@ def script(
         if job_dir:
             job_dir.mkdir(parents=True, exist_ok=True)
         request = RunRequest.read(master, None, crawl_file, overrides)
-        cutting = {"plan.split_size": split_size, "plan.fetch_merge": fetch_merge}
-        request = replace(
-            request,
-            backup=backup or request.backup,
-            overrides={**request.overrides, **{key: size for key, size in cutting.items() if size}},
-            once=True,
-            resume=resume,
-            stop_file=str((job_dir or Path()) / STOP_FILE),
-            scratch=str(job_dir) if job_dir else None,
-            airflow=not no_airflow,
+        files = {"stop_file": str((job_dir or Path()) / STOP_FILE), "scratch": str(job_dir) if job_dir else None}
+        request = request.with_flags(
+            backup, split_size, fetch_merge, **files, once=True, resume=resume, airflow=not no_airflow
         )
         if not resume:
             _close_batch(request.master, request.backup)
@@ -91,9 +77,8 @@ def _close_batch(master: str, backup: str | None) -> None:
     """To plan afresh, an unfinished batch is closed with what it has saved."""
     from crawl_ops.steps.runner import abandon
     from crawl_ops.storage.crawl import Crawl
-    from crawl_ops.storage.filesystems.locations import open_filesystem
 
-    with Crawl(open_filesystem(master)) as crawl:
+    with Crawl.at(master) as crawl:
         if crawl.exists() and abandon(crawl, backup):
             say("An unfinished batch is closed, and what it had saved is merged.")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat
+from crawl_ops.cli.options import DEFAULT_MASTER, Master, ReportAs, ReportFormat, open_master
 from crawl_ops.cli.terminal import labelled, moment, out
 from crawl_ops.escaping import for_terminal
 
@@ -28,9 +28,8 @@ def show(
     from crawl_ops.crawldb.linkdb import inlinks
     from crawl_ops.reports.explain import explain
     from crawl_ops.reports.signatures import pages_with, read_signature
-    from crawl_ops.storage.crawl import Crawl
 
-    with Crawl.open(master) as crawl:
+    with open_master(master) as crawl:
         if signature := read_signature(url):
             _print_signed(pages_with(crawl, signature), form)
             return

@@ -30,7 +30,7 @@ from crawl_ops.storage.database import (
     run,
     temp_table,
 )
-from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
+from crawl_ops.storage.feed import Cursor, changes_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import LAST_KEY, Edit, apply_edit, overlapping, regions_sql, sorted_file, table_sql
 from crawl_ops.storage.schemas import CRAWLDB, LINKDB
@@ -124,7 +124,7 @@ def _updated(crawl: Crawl, db: Database, master: Manifest, state: LinkState | No
     draft = apply_edit(crawl, db, draft, Edit("linkdb", edits, _LINK_CHANGES))
     if state:
         targets = f"UNION SELECT split_part(key, ' ', 1) FROM {parquet(edits)}" if edits else ""
-        keys = f"SELECT key FROM {changed_keys_sql(crawl, master, state.cursor, False)} {targets}"
+        keys = f"SELECT key FROM {changes_sql(crawl, master, state.cursor, False)} {targets}"
     else:
         keys = f"SELECT key FROM {table_sql(crawl, master)} WHERE page_segment IS NOT NULL"
     touched = temp_table(db, "touched", f"{keys} ORDER BY key")
@@ -153,7 +153,7 @@ def _fingerprint(master: Manifest) -> str:
 
 def _changed_pages(crawl: Crawl, db: Database, master: Manifest, state: LinkState | None) -> tuple[str, str]:
     """Return a table of the pages whose links in the link database are void, and one of the live pages it lacks."""
-    keys = changed_keys_sql(crawl, master, state.cursor, True) if state else None
+    keys = changes_sql(crawl, master, state.cursor, True) if state else None
     changed = temp_table(db, "changed_pages", f"SELECT key, url FROM {keys or parquet([], CRAWLDB)}")
     first, last = one(db, f"SELECT min(key), max(key) FROM {changed}") if keys else ("", LAST_KEY)
     records = regions_sql(crawl, overlapping(master, "crawldb", first, last) if last else [])

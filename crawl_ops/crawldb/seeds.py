@@ -20,6 +20,7 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, arrow, count_rows, database, one, parquet
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
+from crawl_ops.storage.schemas import CRAWLDB, SITES
 from crawl_ops.storage.statuses import Reason, Status
 from crawl_ops.urls.key import host_of, key_of
 from crawl_ops.urls.scope import folder_of, twin_of
@@ -27,19 +28,12 @@ from crawl_ops.urls.scope import folder_of, twin_of
 _BATCH_ROWS, _RUN_BATCHES = 50_000, 60
 _PLAIN_SITES_A_HOST = 16
 _SCHEMA = pa.schema(
-    {
-        "url": pa.string(),
-        "score": pa.float64(),
-        "own_interval": pa.float64(),
-        "fixed_interval": pa.bool_(),
-        "mode": pa.string(),
-        "max_pages": pa.int32(),
-        "metadata": pa.map_(pa.string(), pa.string()),
-        "key": pa.string(),
-        "host": pa.string(),
-        "site": pa.string(),
-        "line": pa.int64(),
-    }
+    [
+        *map(CRAWLDB.field, ("url", "score", "own_interval", "fixed_interval")),
+        *map(SITES.field, ("mode", "max_pages")),
+        *map(CRAWLDB.field, ("metadata", "key", "host", "site")),
+        ("line", pa.int64()),
+    ]
 )
 _HAS_OPTIONS = "(mode IS NOT NULL OR max_pages IS NOT NULL OR own_interval IS NOT NULL OR cardinality(metadata) > 0)"
 

@@ -229,14 +229,8 @@ class Fetcher:
             return self._hop(replace(job, chain=chain, tries=0))
         found = admitted_redirect(self._scope, target, job.site, job.depth, job.hops, job.score, job.kind)
         hop = self._frontier.take(found) if found else None
-        if (
-            found
-            and not hop
-            and cookies
-            and may_go_on
-            and trail.count(target) < 2
-            and host_of(target) in self._hosts.by_name
-        ):
+        may_bounce = cookies and may_go_on and trail.count(target) < 2 and host_of(target) in self._hosts.by_name
+        if found and not hop and may_bounce:
             hop = self._cookie_bounce(found, chain)
         looping = target in trail and not hop
         self._record(job, outcome, "redirect loop" if looping else None, response, target)

@@ -94,11 +94,7 @@ class FetchLoop:
                 self._fetch(deadline)
                 self._drain()
                 # A parser that died just now has put its pages back in the queues.
-                if (
-                    self._checkpoints.stop_now
-                    or self.fetcher.queues.next_time() >= deadline
-                    or time.monotonic() >= deadline
-                ):
+                if self._checkpoints.stop_now or max(self.fetcher.queues.next_time(), time.monotonic()) >= deadline:
                     break
             done = self.fetcher.queues.next_time() == float("inf") and not len(self._transport)
             self._transport.close()

@@ -14,19 +14,12 @@ from crawl_ops.nutch.commands import NOTHING_DUE
 from crawl_ops.nutch.environment import Adjusted, environment
 from crawl_ops.nutch.paths import check_part, crawl_at, crawl_of_segment, existing, segment_name, segment_names
 from crawl_ops.nutch.properties import grouping, number, truth
-from crawl_ops.operations.by_hand import (
-    RESERVED_SECONDS,
-    Order,
-    apply_loose,
-    fetch_segment,
-    free_segment,
-    generate_segments,
-)
+from crawl_ops.operations import by_hand
 from crawl_ops.operations.seeding import inject_seeds
 from crawl_ops.seeds.reading import read_seeds
 from crawl_ops.steps.merge import read_updates
 from crawl_ops.steps.runner import abandon
-from crawl_ops.steps.stats import totals
+from crawl_ops.steps.stats import totals_of
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, downloaded_sql
 from crawl_ops.storage.schemas import CRAWLDB, FETCHES
@@ -34,19 +27,11 @@ from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.storage.statuses import Status
 
 _FRESH = {
-    "key": "key",
-    "url": "url",
-    "host": "host",
-    "site": "site",
+    **{name: name for name in ("key", "url", "host", "site", "metadata", "own_interval", "fixed_interval")},
     "status": f"'{Status.UNFETCHED}'",
     "kind": "'page'",
-    "depth": "0",
-    "hops": "0",
-    "retries": "0",
+    **dict.fromkeys(("depth", "hops", "retries"), "0"),
     "score": "coalesce(score, 1.0)",
-    "metadata": "metadata",
-    "own_interval": "own_interval",
-    "fixed_interval": "fixed_interval",
     "fetch_interval": "coalesce(own_interval, $interval)",
     "next_fetch": "to_timestamp($now)",
 }
@@ -85,19 +70,19 @@ def inject(call: Call) -> None:
 
 def generate(call: Call) -> int:
     given = environment(call, "partition.url.mode", "crawl.gen.delay")
-    order = Order(
+    order = by_hand.Order(
         size=call.count("-topN"),
         rounds=call.count("-maxNumSegments") or 1,
         parts=min(call.count("-numFetchers") or 1, 1000),
         parts_by=given.properties.get("partition.url.mode", grouping),
         adddays=call.number("-adddays", 36500) or 0,
         filters="-noFilter" not in call,
-        reserved_seconds=given.properties.get("crawl.gen.delay", number, RESERVED_SECONDS * 1000) / 1000,
+        reserved_seconds=given.properties.get("crawl.gen.delay", number, by_hand.RESERVED_SECONDS * 1000) / 1000,
     )
     with Adjusted(crawl_at(call.words[0]), given.overrides) as crawl:
         check_part(crawl, call.words[1], "segments")
         _close_batch(call, crawl)
-        made = generate_segments(crawl, order)
+        made = by_hand.generate_segments(crawl, order)
         if len(made) > 1 and order.parts > 1:
             call.say("Each fetcher's list is a segment of its own. Fetch them all.")
         return _report(call, crawl, made)
@@ -112,7 +97,7 @@ def freegen(call: Call) -> int:
         lasting = None if crawl.exists() else given.overrides
         seeds = read_seeds([call.words[0]])
         done = inject_seeds(crawl, seeds, None, lasting, lambda bad: call.say(str(bad)), records=_ONLY_NEW)
-        return _report(call, crawl, free_segment(crawl, done.seeds.runs) if done.seeds.runs else {})
+        return _report(call, crawl, by_hand.free_segment(crawl, done.seeds.runs) if done.seeds.runs else {})
 
 
 def fetch(call: Call) -> None:
@@ -126,7 +111,7 @@ def fetch(call: Call) -> None:
             call.say(f"{name} is fetched already, so nothing was requested.")
             return
         drop_stale_request(crawl, Chain.begin())
-        attempts = fetch_segment(crawl, name)
+        attempts = by_hand.fetch_segment(crawl, name)
         outcomes: dict[str, int] = {}
         if (segment := folder.sealed()) and segment.fetches:
             with database(crawl) as db:
@@ -156,11 +141,11 @@ def updatedb(call: Call) -> None:
     with Adjusted(crawl_at(call.words[0]), given.overrides) as crawl:
         names = [name for name in segment_names(call, crawl, call.words[1:]) if _can_apply(call, crawl, name)]
         before = crawl.current().rows()
-        apply_loose(crawl, names, additions=additions)
+        by_hand.apply_loose(crawl, names, additions=additions)
         refused = sum((Counter(read_updates(crawl, name).refused) for name in names), Counter[str]())
         for reason, count in refused.items():
             call.say(f"{count:,} links left out: {reason}")
-        now = totals(crawl)
+        now = totals_of(crawl.current())
         call.out(
             f"CrawlDb update: {len(names)} segments, {now.urls - before} new urls, "
             f"{now.urls} in all{_listed(now.statuses)}"

@@ -20,7 +20,7 @@ def crawl_at(path: str, part: str = "crawldb") -> Crawl:
     """The crawl of CRAWL/part, or of the crawl's own folder. It need not exist."""
     location = open_filesystem(path).location.removesuffix("/current")
     parent, name = posixpath.split(location)
-    return Crawl(open_filesystem(parent if name == part else path))
+    return Crawl.at(parent if name == part else path)
 
 
 def existing(crawl: Crawl) -> Crawl:

@@ -13,7 +13,7 @@ from crawl_ops.plugins.rows import SCORE, RowPlugins
 from crawl_ops.storage import later_fields
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import copy_to, database, parquet, temp_table
+from crawl_ops.storage.database import add_query, database, parquet, temp_table
 from crawl_ops.storage.manifest import FeedEntry, Manifest
 from crawl_ops.storage.regions import apply_query, regions_sql, table_sql
 from crawl_ops.storage.schemas import LATER_FIELDS
@@ -78,8 +78,7 @@ def _commit(crawl: Crawl, results: Path) -> None:
             query = f"SELECT key, try_cast(fields['{SCORE}'] AS DOUBLE) AS score FROM {pages} WHERE isfinite(score)"
             draft = apply_query(crawl, db, draft, "crawldb", query)
             # No record shows this change, so the index, exports and sinks must be told of it.
-            target = crawl.scratch()
-            changes = crawl.add(target, "changes", copy_to(db, target, f"{_AS_CHANGE} FROM {pages}"))
+            changes = add_query(crawl, db, f"{_AS_CHANGE} FROM {pages}", "changes")
         return replace(draft, feed=(*draft.feed, FeedEntry(draft.version, changes)))
 
     crawl.change("plugins", edit)

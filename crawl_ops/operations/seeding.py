@@ -11,7 +11,6 @@ from crawl_ops.seeds.reading import BadSeed, Seed, read_seeds
 from crawl_ops.settings.model import Settings, differences, with_overrides
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, translate_errors
-from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.storage.manifest import Manifest
 
 
@@ -37,7 +36,7 @@ def prepare(
 ) -> Prepared:
     """Open or create a crawl and add seeds. `settings` replace its own, and `overrides` change single ones."""
     sources = list(seeds)
-    with Crawl(open_filesystem(location), scratch) as crawl:
+    with Crawl.at(location, scratch) as crawl:
         return inject_seeds(crawl, read_seeds(sources) if sources else None, settings, overrides, on_bad_seed)
 
 

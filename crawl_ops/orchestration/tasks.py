@@ -10,14 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
-from airflow.sdk import Connection, get_current_context
+from airflow.sdk import Connection, exceptions, get_current_context
 from airflow.sdk._shared.secrets_masker import redact
-from airflow.sdk.exceptions import (
-    AirflowException,
-    AirflowFailException,
-    AirflowNotFoundException,
-    AirflowRescheduleException,
-)
 from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
 from crawl_ops.errors import DamageError, InputError, JobStreamError
@@ -48,16 +42,16 @@ def running(spec: DagSpec) -> Iterator["Run"]:
     try:
         with _unwinding_when_stopped(), ExitStack() as stack:
             yield Run(spec, context, stack)
-    except AirflowRescheduleException:
+    except exceptions.AirflowRescheduleException:
         raise
     except _Terminated:
         cause = "It was told to stop: it was cleared or marked, or its worker is shutting down."
         _leave_cause(context, cause)
-        raise AirflowException(cause) from None
+        raise exceptions.AirflowException(cause) from None
     except Exception as error:
         _leave_cause(context, str(error) if isinstance(error, JobStreamError) else f"{type(error).__name__}: {error}")
         if isinstance(error, InputError | DamageError):  # another try would end the same way
-            raise AirflowFailException(str(error)) from None
+            raise exceptions.AirflowFailException(str(error)) from None
         raise
 
 
@@ -246,7 +240,7 @@ def _unwinding_when_stopped() -> Iterator[None]:
 def find_connection(conn_id: str) -> Connection:
     try:
         return cast(Connection, Connection.get(conn_id))
-    except AirflowNotFoundException:
+    except exceptions.AirflowNotFoundException:
         raise InputError(f'There is no Airflow Connection "{conn_id}". Add it, then clear this task.') from None
 
 

@@ -44,21 +44,8 @@ _TEXTUAL = frozenset({HTML, XHTML, TEXT, XML, "text/xml", RSS, ATOM})
 _NEED_MAGIC = frozenset({PDF, ZIP, GZIP, "application/x-gzip", *OFFICE})
 _ROOTS = {"rss": RSS, "rdf": RSS, "feed": ATOM, "urlset": XML, "sitemapindex": XML}
 _HTML_ROOTS = {
-    "head",
-    "body",
-    "title",
-    "script",
-    "iframe",
-    "h1",
-    "div",
-    "font",
-    "table",
-    "a",
-    "style",
-    "b",
-    "br",
-    "p",
-    "meta",
+    *("head", "title", "meta", "script", "style"),
+    *("body", "iframe", "h1", "div", "font", "table", "a", "b", "br", "p"),
 }
 
 _CONTENT_TYPE = re.compile(r"\s*([\w.+*-]{1,100}/[\w.+*-]{1,100})", re.ASCII)

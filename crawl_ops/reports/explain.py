@@ -107,9 +107,8 @@ class _Inquiry:
     def _unfetched(self, record: Row) -> tuple[Verdict, str]:
         reason, least_score = record["reason"], self._settings.plan.min_score
         if record["next_fetch"] is None:
-            return _VERDICTS.get(
-                record["reason_code"], Verdict.FILTERED
-            ), f"Not fetched until the settings change: {reason}."
+            verdict = _VERDICTS.get(record["reason_code"], Verdict.FILTERED)
+            return verdict, f"Not fetched until the settings change: {reason}."
         if blocked := self._blocked():
             return Verdict.BLOCKED_HOST, f"Not fetched yet. {blocked}"
         if record["retries"]:

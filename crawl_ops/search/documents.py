@@ -10,7 +10,7 @@ from crawl_ops.crawldb.linkdb import link_state, update_linkdb
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, temp_table
-from crawl_ops.storage.feed import Cursor, changed_keys_sql, why_start_over
+from crawl_ops.storage.feed import Cursor, changes_sql, why_start_over
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
 from crawl_ops.storage.schemas import CHUNK, CRAWLDB, INBOUND
@@ -76,7 +76,7 @@ class DocumentChanges:
                 yield from filter(len, rows.filter(rows["noindex"]).select(["url", "key"]).to_batches(_BATCH_ROWS))
 
     def _changed(self) -> str | None:
-        return changed_keys_sql(self.crawl, self.master, self.since, True)
+        return changes_sql(self.crawl, self.master, self.since, True)
 
     def _is_empty(self) -> bool:
         return self.since is not None and not self.master.changed_since(self.since.version)

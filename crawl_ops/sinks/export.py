@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from enum import StrEnum
 from importlib.metadata import version
 from typing import IO, Any
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawl_ops.errors import InputError
-from crawl_ops.sinks import warc
+from crawl_ops.sinks import ExportFormat, warc
 from crawl_ops.sinks.changes import PAGE, PAGE_TEXT, change_schema, page_changes
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.feed import Cursor, why_start_over
@@ -23,12 +22,6 @@ from crawl_ops.storage.manifest import Manifest
 _GROUP_BYTES = 32 * 2**20
 # JSON allows them in a string, but many readers of lines take them for a line's end.
 _LINE_ENDS = {char.encode(): f"\\u{ord(char):04x}".encode() for char in "\x85\u2028\u2029"}
-
-
-class ExportFormat(StrEnum):
-    WARC = "warc"
-    JSONL = "jsonl"
-    PARQUET = "parquet"
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ FIELDS: dict[str, dict[str, Any]] = {
     "boost": {"type": "pfloat"},
     "subcollection": {**_STRING, "multiValued": True},
 }
+_COLUMN_OF = {"id": "url", "content": "text", "lang": "language", "type": "content_type", "tstamp": "fetched_at"}
+_COLUMN_OF |= {"boost": "score", **{name: name for name in ("url", "host", "title", "segment")}}
 USER, PASSWORD, TOKEN = "JOBSTREAM_SOLR_USER", "JOBSTREAM_SOLR_PASSWORD", "JOBSTREAM_SOLR_TOKEN"
 _EXAMPLE = "http://localhost:8983/solr/nutch"
 _TIMEOUTS = (5, 300)  # A commit may wait for a new searcher.
@@ -104,21 +106,8 @@ class SolrCore:
         return self._call("select", {"q": f"subcollection:{self._mark}", "defType": "lucene", **params})
 
     def _document(self, row: dict[str, Any]) -> dict[str, Any]:
-        document = {
-            "id": row["url"],
-            "url": row["url"],
-            "host": row["host"],
-            "title": row["title"],
-            "content": row["text"],
-            "anchor": row["anchors"] or None,
-            "lang": row["language"],
-            "type": row["content_type"],
-            "tstamp": row["fetched_at"],
-            "digest": row["signature"].hex(),
-            "segment": row["segment"],
-            "boost": row["score"],
-            "subcollection": self._mark,
-        }
+        document = {field: row[column] for field, column in _COLUMN_OF.items()}
+        document |= {"anchor": row["anchors"] or None, "digest": row["signature"].hex(), "subcollection": self._mark}
         return {name: value for name, value in document.items() if value is not None}
 
     def _call(

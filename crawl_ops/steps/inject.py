@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.crawldb.due import DUE, due_params
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.database import Database, add_query, database, downloaded_sql, name_values, one, parquet
 from crawl_ops.storage.manifest import File, Manifest
 from crawl_ops.storage.regions import holding, regions_sql
 from crawl_ops.storage.schemas import CRAWLDB, KEYS
@@ -52,8 +52,7 @@ def _records(crawl: Crawl, db: Database, master: Manifest, split: Split, folder:
                   AND key IN (SELECT key FROM wanted WHERE key BETWEEN $low AND $high)"""
             one(db, query, {**params, "low": low, "high": high})
             crawl.trim_cache()
-    target = crawl.scratch()
-    return crawl.add(target, folder.path, copy_to(db, target, "FROM records"), "crawldb-")
+    return add_query(crawl, db, "FROM records", folder.path, "crawldb-")
 
 
 def _known(
@@ -71,7 +70,7 @@ def _known(
         FROM offered LEFT JOIN (SELECT host, count(*) AS known FROM {records} GROUP BY host) USING (host)
         QUALIFY sum(coalesce(known, 0)) OVER (ORDER BY coalesce(known, 0), host) <= $most"""
     db.execute(query, {"most": MAX_KNOWN_KEYS})
-    target = crawl.scratch()
-    rows = copy_to(db, target, f"SELECT url FROM {records} SEMI JOIN followed USING (host)")
     hosts = tuple(host for (host,) in db.execute("FROM followed").fetchall())
-    return hosts, crawl.add(target, folder.path, rows, "known-")
+    return hosts, add_query(
+        crawl, db, f"SELECT url FROM {records} SEMI JOIN followed USING (host)", folder.path, "known-"
+    )

@@ -52,7 +52,7 @@ def remember_backup(crawl: Crawl, location: str | None) -> None:
 def open_backup(crawl: Crawl, location: str | None) -> Crawl:
     """Open the backup's folder, which may be empty. Refuse one that holds anything but a backup."""
     location = location or remembered_backup(crawl)
-    backup = Crawl(open_filesystem(location or beside(crawl.location, "-backup")))
+    backup = Crawl.at(location or beside(crawl.location, "-backup"))
     own, other = crawl.location.rstrip("/") + "/", backup.location.rstrip("/") + "/"
     here, there = crawl.fs.local_path(""), backup.fs.local_path("")
     if here and there:

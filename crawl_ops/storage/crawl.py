@@ -38,8 +38,13 @@ class Crawl(Store):
         self._latest_file: FileInfo | None = None
 
     @classmethod
+    def at(cls, location: str | Path, scratch: str | Path | None = None) -> Self:
+        """Address a folder, whether or not it holds a crawl."""
+        return cls(open_filesystem(str(location)), scratch)
+
+    @classmethod
     def open(cls, location: str | Path, scratch: str | Path | None = None) -> Self:
-        crawl = cls(open_filesystem(str(location)), scratch)
+        crawl = cls.at(location, scratch)
         crawl.current()
         return crawl
 

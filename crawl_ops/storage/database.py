@@ -122,6 +122,12 @@ def copy_to(db: Database, target: Path, query: str, params: Params | None = None
     return int(one(db, f"COPY ({query}) TO {literal(target)} ({options})", params)[0])
 
 
+def add_query(store: Store, db: Database, query: str, folder: str, prefix: str = "") -> File:
+    """Write a query's result as a new file in one of the crawl's folders."""
+    target = store.scratch()
+    return store.add(target, folder, copy_to(db, target, query), prefix)
+
+
 def one(db: Database, query: str, params: Params | None = None) -> tuple[Any, ...]:
     """Return the single row of a query."""
     (row,) = run(db, query, params).fetchall()

@@ -57,17 +57,11 @@ def why_start_over(crawl: Crawl, master: Manifest, cursor: Cursor | None) -> str
     return None
 
 
-def changed_keys_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_only: bool) -> str | None:
-    """Return SQL in brackets for the distinct `key, url` changed since the cursor. None means start over.
+def changes_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_only: bool) -> str | None:
+    """Return SQL for each `key` and `url` changed since the cursor, and whether it `had_page`. None means start over.
 
     With `pages_only`, those whose live page changed, came or went, or whose duplicate state changed.
     """
-    changes = changes_sql(crawl, master, cursor, pages_only)
-    return changes and f"(SELECT key, url FROM {changes})"
-
-
-def changes_sql(crawl: Crawl, master: Manifest, cursor: Cursor | None, pages_only: bool) -> str | None:
-    """Do as `changed_keys_sql`, and add `had_page`: whether the key had a live page at the cursor."""
     if cursor is None or why_start_over(crawl, master, cursor):
         return None
     rows = feed_sql(crawl, [entry for entry in master.feed if entry.version > cursor.version])

@@ -6,7 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from crawl_ops.storage.database import Database, Params, copy_to, count_rows, identifier, one, parquet, run, temp_table
+from crawl_ops.storage.database import (
+    Database,
+    Params,
+    add_query,
+    copy_to,
+    count_rows,
+    identifier,
+    one,
+    parquet,
+    run,
+    temp_table,
+)
 from crawl_ops.storage.manifest import FeedEntry, File, Manifest, Region
 from crawl_ops.storage.schedule import DUE_FROM
 from crawl_ops.storage.schemas import SCHEMAS, sql_type
@@ -201,5 +212,4 @@ def _write_changes(store: Store, db: Database, changed: str) -> File:
                          OR page_segment IS NOT NULL AND old_status = '{Status.UNFETCHED}' AND status <> old_status
                     THEN [old_signature, signature] END AS signatures
         FROM {changed}"""
-    target = store.scratch()
-    return store.add(target, "changes", copy_to(db, target, query))
+    return add_query(store, db, query, "changes")

@@ -153,14 +153,8 @@ TABLES = {"crawldb": CRAWLDB, "hosts": HOSTS, "sites": SITES}
 SCHEMAS = {**TABLES, "later_fields": LATER_FIELDS, "linkdb": LINKDB, "inbound": INBOUND}
 
 _SQL_TYPES = {
-    _TEXT: "VARCHAR",
-    _FLAG: "BOOLEAN",
-    _INT: "INTEGER",
-    _REAL: "DOUBLE",
-    _TIME: "TIMESTAMPTZ",
-    _MAP: "MAP(VARCHAR, VARCHAR)",
-    pa.int64(): "BIGINT",
-    pa.binary(): "BLOB",
+    **{_TEXT: "VARCHAR", pa.binary(): "BLOB", _MAP: "MAP(VARCHAR, VARCHAR)", _FLAG: "BOOLEAN"},
+    **{_INT: "INTEGER", pa.int64(): "BIGINT", _REAL: "DOUBLE", _TIME: "TIMESTAMPTZ"},
 }
 
 

@@ -4,6 +4,7 @@ from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -63,16 +64,10 @@ class Gateway:
         self._call("POST", "schema", json={"name": self.table, "ColumnSchema": columns})
 
     def put(self, rows: Mapping[bytes, Cells], timestamp: int) -> None:
-        body = [
-            {
-                "key": _base64(key),
-                "Cell": [
-                    {"column": _base64(name), "timestamp": timestamp, "$": _base64(data)}
-                    for name, data in cells.items()
-                ],
-            }
-            for key, cells in rows.items()
-        ]
+        def cell(name: bytes, data: bytes) -> dict[str, object]:
+            return {"column": _base64(name), "timestamp": timestamp, "$": _base64(data)}
+
+        body = [{"key": _base64(key), "Cell": list(starmap(cell, cells.items()))} for key, cells in rows.items()]
         self._call("PUT", _url_base64(b"rows"), json={"Row": body})
 
     def delete(self, key: bytes, families: Sequence[str], up_to: int) -> None:

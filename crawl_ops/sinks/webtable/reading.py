@@ -12,7 +12,7 @@ from crawl_ops.sinks.webtable.values import PAGE, VALUES
 from crawl_ops.storage.copies import read_copies
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, count_rows, database, in_place_sql, run, temp_table
-from crawl_ops.storage.feed import changed_keys_sql
+from crawl_ops.storage.feed import changes_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import LAST_KEY, overlapping
 from crawl_ops.storage.schemas import CRAWLDB, LINKDB
@@ -68,7 +68,7 @@ def indexed_sql(crawl: Crawl, master: Manifest) -> str:
     from crawl_ops.search.folder import IndexFolder
 
     state = IndexFolder.of(crawl).state()
-    since = changed_keys_sql(crawl, master, state.cursor, pages_only=True) if state else None
+    since = changes_sql(crawl, master, state.cursor, pages_only=True) if state else None
     return f"page_segment IS NOT NULL AND key NOT IN (SELECT key FROM {since})" if since else "false"
 
 

@@ -16,7 +16,7 @@ from crawl_ops.sinks.webtable.reading import RowReader, indexed_sql
 from crawl_ops.sinks.webtable.table import open_table
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, copy_to, database, parquet, temp_table
-from crawl_ops.storage.feed import Cursor, changed_keys_sql
+from crawl_ops.storage.feed import Cursor, changes_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
 
@@ -57,7 +57,7 @@ def _changed_rows(
     """
     with database(crawl) as db:
         digests, due = _digest_rows(crawl, db, master, content), None
-        if changed := changed_keys_sql(crawl, master, cursor, pages_only=False):
+        if changed := changes_sql(crawl, master, cursor, pages_only=False):
             due = _keys_to_send(crawl, db, master, changed, digests, digests_path)
             query = f"SELECT key, url, true AS removed FROM {changed} ANTI JOIN {table_sql(crawl, master)} USING (key)"
             for batch in db.sql(query).to_arrow_reader(_REMOVALS_AT_ONCE):

@@ -98,27 +98,19 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
         frontier = Frontier(scope, follow, set(known.to_pylist()), room, split.share.budgets)
         saved = SavedWork(crawl, db, listed, checkpoints.chunks, frontier)
         checkpoints.earlier = saved.outcomes
-        beside = (
-            batch.splits
-            if batch
-            else {split.name, *(reservation.segment for reservation in open_reservations(crawl, master))}
-        )
+        beside = batch.splits if batch else {split.name, *(each.segment for each in open_reservations(crawl, master))}
         states = host_states(crawl, db, master, beside, chain.moment() if chain else split.moment, {*queues, *follow})
         # The plan has kept its own chain's page limit, but not that of a chain which took the batch up.
-        most = (
-            pages_left(crawl, db, batch, chain, checkpoints.chunks)
-            if batch and chain and chain != batch.chain
-            else None
-        )
+        is_taken_up = batch and chain != batch.chain
+        most = pages_left(crawl, db, batch, chain, checkpoints.chunks) if batch and chain and is_taken_up else None
         jobs, links = saved.remaining_jobs(most), saved.followed_links(master)
     setup = replace(parser_setup(crawl, settings, split.name), sites=tuple(sites) if follow else (), follow=follow)
     hosts = Hosts(settings, states, queues, just_used=lease.inherited)
     with _saving(checkpoints, hosts):
         done = FetchLoop(settings, setup, hosts, frontier, checkpoints, queues).run(jobs, links, seconds)
     if not done:
-        log.info(
-            "%s ends early, %s. The rest stays due.", split.name, "as asked" if checkpoints.stop_now else "out of time"
-        )
+        why = "as asked" if checkpoints.stop_now else "out of time"
+        log.info("%s ends early, %s. The rest stays due.", split.name, why)
 
 
 @contextmanager

@@ -86,10 +86,6 @@ def stats(crawl: Crawl, batch_number: int | None) -> Report:
     return crawl.read_record(path, Report) or crawl.write_once(path, _report(crawl, master, batch_number))
 
 
-def totals(crawl: Crawl) -> Totals:
-    return totals_of(crawl.current())
-
-
 def totals_of(master: Manifest) -> Totals:
     """Read the totals from the manifest alone."""
     return Totals(

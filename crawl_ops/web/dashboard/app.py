@@ -19,7 +19,6 @@ from crawl_ops.reports.dashboard import read_figures, read_live
 from crawl_ops.reports.explain import explain
 from crawl_ops.seeds.seed import BadSeed, make_seed
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.filesystems.locations import open_filesystem
 from crawl_ops.web.dashboard.access import HEADERS, Grant, Login, granted, submitted
 from crawl_ops.web.dashboard.pages import page
 from crawl_ops.web.search import search_app
@@ -60,7 +59,7 @@ def first_crawl(request: Request) -> Response:
     """The first that has begun, since a DAG's own folder may never be used."""
     for grant in request.state.grants:
         try:
-            if Crawl(open_filesystem(grant.location)).exists():
+            if Crawl.at(grant.location).exists():
                 return overview(request, grant)
         except JobStreamError as error:
             return page(request, "problem", 503, grant=grant, message=str(error))
@@ -69,7 +68,7 @@ def first_crawl(request: Request) -> Response:
 
 @_routes.get("/crawls/{crawl}/")
 def overview(request: Request, grant: Granted) -> Response:
-    with Crawl(open_filesystem(grant.location)) as crawl:
+    with Crawl.at(grant.location) as crawl:
         if not crawl.exists():
             return page(request, "empty", grant=grant)
         return page(request, "overview", grant=grant, live=read_live(crawl), figures=read_figures(crawl))
