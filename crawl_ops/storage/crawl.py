@@ -31,6 +31,10 @@ class OvertakenError(Exception):
     """Another writer has changed what a piece of work was based on."""
 
 
+class _LostCommitError(OvertakenError):
+    pass
+
+
 class Crawl(Store):
     def __init__(self, fs: FileSystem, scratch: str | Path | None = None) -> None:
         super().__init__(fs, scratch)
@@ -112,22 +116,27 @@ class Crawl(Store):
         return True
 
     def change(self, cause: str, edit: Callable[[Manifest], Manifest | None]) -> Manifest | None:
-        """Commit `edit(draft)`, redone on the new master if another writer wins. Return None if it changes nothing."""
+        """Commit `edit(draft)`, redone on the new master if another writer wins. Return None if it changes nothing.
+
+        An OvertakenError from `edit` is left to the caller, whose earlier work must be redone too.
+        """
 
         def attempt() -> Manifest | None:
             draft = self.current().draft(cause)
             if (edited := edit(draft)) is None or edited == draft:
                 return None
             if not self.commit(edited):
-                raise OvertakenError
+                raise _LostCommitError
             return edited
 
-        return self.redo_if_overtaken(cause, attempt)
+        return self.redo_if_overtaken(cause, attempt, error=_LostCommitError)
 
-    def redo_if_overtaken(self, cause: str, attempt: Callable[[], T], tries: int = _COMMIT_TRIES) -> T:
-        """Call `attempt` until it raises no OvertakenError."""
+    def redo_if_overtaken(
+        self, cause: str, attempt: Callable[[], T], tries: int = _COMMIT_TRIES, error: type[Exception] = OvertakenError
+    ) -> T:
+        """Call `attempt` until it raises no `error`."""
         for _ in range(tries):
-            with suppress(OvertakenError):
+            with suppress(error):
                 return attempt()
             log.info("The master changed during %s; doing it again on the new version", cause)
         raise StorageError(f"Other writers changed {self.location} {tries} times during {cause}. Try again.")
