@@ -80,12 +80,18 @@ class CrawlReader:
         return self.sql(f"SELECT * FROM {name}")
 
     def changes(
-        self, since: str | None = None, *, where: str | None = None, columns: Sequence[str] | None = None
+        self,
+        since: str | None = None,
+        *,
+        where: str | None = None,
+        columns: Sequence[str] | None = None,
+        ignore_noise: bool = False,
     ) -> Changes:
         """The rows of `pages` that were added, changed or removed since a cursor; with none, every page.
 
         `where` is an SQL condition on `pages`. `columns` are in addition to `change` and `url`; by default they are
-        `text_hash`, `duplicate` and all of the view's but `content`.
+        `text_hash`, `duplicate` and all of the view's but `content`. `ignore_noise` leaves out the pages whose
+        `content_hash` is unchanged.
         """
         import pyarrow as pa
 
@@ -94,7 +100,7 @@ class CrawlReader:
 
         cursor, master = None if since is None else Cursor.parse(str(since)), self._crawl.current()
         names = list(dict.fromkeys(["change", "url", *(PAGE_TEXT if columns is None else columns)]))
-        tables = page_changes(self._crawl, master, cursor, names, where)
+        tables = page_changes(self._crawl, master, cursor, names, where, ignore_noise=ignore_noise)
         batches = (batch for table in tables for batch in table.to_batches())
         start_over = why_start_over(self._crawl, master, cursor) is not None
         return Changes(

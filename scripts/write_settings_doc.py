@@ -29,7 +29,8 @@ def page() -> str:
             key = f"{name}.{field_name}"
             choices = [choice for choice in getattr(field.annotation, "__args__", ()) if isinstance(choice, str)]
             among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-            lines.append(f"| `{key}` | {shown(key, field.default)} | {field.description}{among} |")
+            default = "required" if field.is_required() else shown(key, field.default)
+            lines.append(f"| `{key}` | {default} | {field.description}{among} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,7 @@ from crawl_ops.cli.options import PLAIN_HELP
 COMMANDS = (
     *("demo", "run", "up", "stop", "status", "inject"),
     *("sql", "show", "search", "submissions"),
-    *("check", "rollback", "compact", "remove"),
+    *("check", "rollback", "compact", "accept", "remove"),
     *("export", "reparse", "webtable", "plugins", "importing", "nutch"),
 )
 

@@ -42,6 +42,9 @@ def export(
     cursor_file: Annotated[
         str | None, Option("--cursor-file", metavar="FILE", help="As --since, with the cursor kept in this file.")
     ] = None,
+    ignore_noise: Annotated[
+        bool, Option("--ignore-noise", help="With --since, leave out the pages whose content_hash is unchanged.")
+    ] = False,
 ) -> None:
     """Write the pages to a WARC, JSON Lines or Parquet file.
 
@@ -55,6 +58,8 @@ def export(
         if since is not None or Path(cursor_file).resolve() == Path(target).resolve():
             raise InputError("--cursor-file takes the place of --since, and is another file than OUT.")
         since = _read_cursor(cursor_file)
+    if ignore_noise and since is None:
+        raise InputError("--ignore-noise is for changes. Add --since or --cursor-file.")
     form = form or _format_of(target)
     request = exports.ExportOptions(
         form,
@@ -63,6 +68,7 @@ def export(
         columns=None if columns is None else [name.strip() for name in columns.split(",")],
         changes=since is not None,
         since=None if since in (None, _START) else Cursor.parse(since or ""),
+        ignore_noise=ignore_noise,
     )
     with open_master(master) as crawl, ExitStack() as files:
         # Opened first and so closed last: the cursor moves only once the export is in place.

@@ -1,6 +1,7 @@
 """The body of `jobstream run`, for every command that crawls."""
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,12 +14,16 @@ from crawl_ops.cli.opening import about
 from crawl_ops.cli.request import RunRequest, seeds_added
 from crawl_ops.cli.summary import summary
 from crawl_ops.cli.terminal import labelled, out, say
+from crawl_ops.crawldb.holds import held_sites
 from crawl_ops.errors import JobStreamError
+from crawl_ops.escaping import for_terminal
 from crawl_ops.steps.more import Decision
 from crawl_ops.steps.runner import abandon, run_chain
-from crawl_ops.steps.stats import stats
+from crawl_ops.steps.stats import Report, stats
 from crawl_ops.storage.backup import remember_backup
 from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.database import database
+from crawl_ops.storage.regions import table_sql
 
 
 def run_job(request: RunRequest) -> None:
@@ -40,6 +45,18 @@ def run_job(request: RunRequest) -> None:
         reports = [stats(crawl, number) for number in range(first_batch, crawl.current().closed_batch + 1)]
         say()
         out(summary(crawl, reports, ending, seconds, request.master, request.airflow))
+        if request.fail_if_unhealthy:
+            _check_health(crawl, reports)
+
+
+def _check_health(crawl: Crawl, reports: Sequence[Report]) -> None:
+    with database(crawl) as db:
+        held = held_sites(db, table_sql(crawl, crawl.current(), "hosts"))
+    if reasons := [f"{site.host} is held" for site in held] or [why for report in reports for why in report.warnings]:
+        more = f", and {len(reasons) - 1:,} more" if reasons[1:] else ""
+        raise JobStreamError(
+            for_terminal(f"The crawl is unhealthy: {reasons[0]}{more}. All that it fetched is merged.")
+        )
 
 
 def _crawl(crawl: Crawl, request: RunRequest) -> str:

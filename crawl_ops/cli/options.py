@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from crawl_ops.errors import InputError
+
 if TYPE_CHECKING:
     from crawl_ops.storage.crawl import Crawl
 
@@ -33,6 +35,7 @@ class ReportFormat(StrEnum):
     JSON = "json"
 
 
+Host = Annotated[str, Argument(metavar="HOST", help="A host name or address, or the URL of its front page.")]
 Master = Annotated[
     str,
     Option("-m", "--masterdir", metavar="DIR", help="The crawl's folder: a path, or an HDFS or S3 address."),
@@ -72,3 +75,19 @@ def open_master(master: str) -> "Crawl":
     from crawl_ops.storage.crawl import Crawl
 
     return Crawl.open(master)
+
+
+def host_named(text: str, action: str) -> str:
+    """Read the argument HOST. `action` begins the error for a page's URL."""
+    from crawl_ops.urls.key import host_of, origin_of
+    from crawl_ops.urls.normalise import normalise, normalise_host
+    from crawl_ops.urls.typed import has_scheme, trim
+
+    text = trim(text)
+    if text.count(":") > 1 and "/" not in text and (address := normalise_host(text)):
+        return address
+    if (url := normalise(text if has_scheme(text) else f"http://{text}")) is None:
+        raise InputError(f'"{text}" is not a host. Write it like example.org.')
+    if url != f"{origin_of(url)}/":
+        raise InputError(f"{action} a whole host, not a page. If you mean that, give {host_of(url)}.")
+    return host_of(url)

@@ -31,6 +31,7 @@ class RunRequest:
     stop_file: str | None = None
     scratch: str | None = None
     abandon: bool = False
+    fail_if_unhealthy: bool = False
     airflow: bool = True
 
     @classmethod

@@ -30,6 +30,9 @@ def run(
     abandon: Annotated[
         bool, Option("--abandon", help="Merge what an unfinished batch has saved and close it. Fetches nothing.")
     ] = False,
+    fail_if_unhealthy: Annotated[
+        bool, Option("--fail-if-unhealthy", help="Exit with 1 if a site is held, or a batch of this run is unhealthy.")
+    ] = False,
     no_airflow: NoAirflow = False,
 ) -> None:
     """Crawl until nothing is due, or resume.
@@ -41,4 +44,5 @@ def run(
 
     request = RunRequest.read(master, seeds, crawl_file, overrides)
     limits = {"max_batches": batches, "max_pages": max_pages, "adddays": adddays}
-    run_job(request.with_flags(backup, split_size, fetch_merge, **limits, abandon=abandon, airflow=not no_airflow))
+    switches = {"abandon": abandon, "fail_if_unhealthy": fail_if_unhealthy, "airflow": not no_airflow}
+    run_job(request.with_flags(backup, split_size, fetch_merge, **limits, **switches))

@@ -7,8 +7,9 @@ from crawl_ops.batches.batch import batch_path
 from crawl_ops.batches.progress import SplitProgress, progress
 from crawl_ops.batches.stop import stop_requested
 from crawl_ops.cli.opening import about
-from crawl_ops.cli.summary import blocked_section, counts_section, next_due
+from crawl_ops.cli.summary import blocked_section, counts_section, held_section, next_due
 from crawl_ops.cli.terminal import at, command, counted, labelled, moment
+from crawl_ops.crawldb.holds import HeldSite, held_sites
 from crawl_ops.crawldb.hosts import BlockedHost, blocked_hosts
 from crawl_ops.settings.model import differences
 from crawl_ops.steps.stats import BatchReport, Report, Totals, totals_of
@@ -30,13 +31,15 @@ class StatusReport:
     stopping: bool
     last_batch: BatchReport | None
     blocked: list[BlockedHost]
+    held: list[HeldSite]
 
     @classmethod
     def read(cls, crawl: Crawl) -> "StatusReport":
         master, splits = crawl.current(), progress(crawl)
         report = crawl.read_record(batch_path(master.closed_batch, "report"), Report)
         with database(crawl) as db:
-            blocked = blocked_hosts(db, table_sql(crawl, master, "hosts"))
+            hosts = table_sql(crawl, master, "hosts")
+            blocked, held = blocked_hosts(db, hosts), held_sites(db, hosts)
         return cls(
             crawl.location,
             master,
@@ -47,6 +50,7 @@ class StatusReport:
             stopping=bool(splits) and stop_requested(crawl),
             last_batch=report.batch if report else None,
             blocked=blocked,
+            held=held,
         )
 
     def fields(self) -> dict[str, Any]:
@@ -67,6 +71,7 @@ class StatusReport:
                 for split in self.splits
             ],
             "blocked_hosts": [asdict(host) for host in self.blocked],
+            "held_sites": [{**asdict(site), "advice": site.advice()} for site in self.held],
         }
 
     def text(self, master: str) -> str:
@@ -82,6 +87,7 @@ class StatusReport:
             labelled(head),
             counts_section(counted(totals.urls, "URL"), totals.statuses),
             self._open_batch(master),
+            held_section(self.held, master),
             counts_section(f"Errors in batch {self.master.closed_batch}", errors),
             blocked_section(self.blocked),
         ]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from crawl_ops.cli.terminal import at, command, counted, labelled, moment
+from crawl_ops.crawldb.holds import HeldSite
 from crawl_ops.crawldb.hosts import BlockedHost
 from crawl_ops.escaping import for_terminal
 from crawl_ops.reports.overview import Overview, overview
@@ -30,16 +31,19 @@ def summary(crawl: Crawl, reports: Sequence[Report], ending: str, seconds: float
         cause = _why_nothing(totals, found, outcomes, errors, manifest.settings.plan.min_score)
         headline = f"Nothing was fetched: {cause or ending}."
     holds = f"The crawl holds {counted(totals.pages, 'page')} and knows {counted(totals.urls, 'URL')}."
+    narrowed = [(folder, "") for batch in batches for folder in batch.narrowed]
     parts = [
         f"{for_terminal(headline)}\n{holds}" + (f" The next URL is due {next_due(totals)}." if totals.next_due else ""),
         _section("Some pages", [(_shortened(title), url) for title, url in found.titles]),
+        held_section(found.held, master),
         counts_section("Errors", errors),
+        _section("Seeds redirect to other domains, where only these folders are crawled", narrowed),
         counts_section("Links left out", refused),
         counts_section("Pages not kept or parsed whole", found.shortened),
         counts_section("URLs held back by scope.max_pages_per_host or a seed's max_pages", dict(found.capped)),
         _section("Out of time (fetch.time_limit)", [(late, "") for late in _out_of_time(batches)]),
         blocked_section(found.blocked),
-        _section("Warnings", [(reason, "") for report in reports for reason in report.health] if pages else []),
+        _section("Warnings", [(reason, "") for report in reports for reason in report.warnings] if pages else []),
         _section("Try next", _next_commands(totals, found, bool(errors), bool(batches), master, airflow)),
     ]
     return "\n\n".join(filter(None, parts))
@@ -58,6 +62,17 @@ def counts_section(heading: str, counts: Mapping[str, int]) -> str:
 
 def blocked_section(hosts: Sequence[BlockedHost]) -> str:
     return _section("Blocked hosts", [(each.host, f"until {moment(each.until)}: {each.reason}") for each in hosts])
+
+
+def held_section(sites: Sequence[HeldSite], master: str) -> str:
+    lines = ["Held sites: their stored pages stay as they were"]
+    for site in sites[:_LINES]:
+        advice = site.advice(command("accept", site.host, master=master))
+        lines += map(
+            for_terminal, (f"  {site.host}, since {moment(site.since)}", f"    {site.evidence}", f"    {advice}")
+        )
+    rest = [f"  and {len(sites) - _LINES:,} more"] if len(sites) > _LINES else []
+    return "\n".join([*lines, *rest]) if sites else ""
 
 
 def _section(heading: str, rows: Sequence[tuple[str, str]]) -> str:
@@ -88,6 +103,7 @@ def _why_nothing(
         return "no URL is due"
     held = {
         "on a blocked host": found.blocked,
+        "on a held site": found.held,
         "over a page cap": found.capped,
         "below plan.min_score": min_score is not None,
     }
@@ -101,7 +117,7 @@ def _next_commands(
     run = ("run",) if airflow else ("run", "--no-airflow")
     wait = (totals.next_due or 0) - time.time()
     commands = [
-        (totals.next_due and wait <= 0 and not (found.blocked or found.capped), "go on", run),
+        (totals.next_due and wait <= 0 and not (found.blocked or found.held or found.capped), "go on", run),
         (wait > 0 and not worked, "fetch it sooner", (*run, "--adddays", str(math.ceil(wait / DAY)))),
         (totals.pages, "list the pages", ("sql", "SELECT url, title FROM pages LIMIT 20")),
         (errors, "list the errors", ("sql", "SELECT url, reason FROM crawldb WHERE reason IS NOT NULL")),

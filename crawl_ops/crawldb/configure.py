@@ -4,13 +4,18 @@ import time
 from dataclasses import replace
 
 from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.holds import end_holds, make_due
 from crawl_ops.crawldb.hosts import lift_blocks
 from crawl_ops.settings.model import Settings, differences
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database
+from crawl_ops.storage.database import Database, in_place_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import apply_query, table_sql
-from crawl_ops.storage.statuses import Status
+from crawl_ops.storage.schemas import CHUNK
+from crawl_ops.storage.statuses import Reason, Status
+
+_SHUT_OUT = f"(http_status IN (401, 403) OR status = '{Status.REDIR_TEMP}' OR reason_code = '{Reason.WALL}')"
+"""The URLs that new credentials may open."""
 
 
 def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -> Manifest:
@@ -18,12 +23,14 @@ def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -
     changed = differences(settings, draft.settings)
     if not changed:
         return draft
+    before = draft.settings
     draft = replace(draft, stored_settings=settings.stored(), plan_epoch=draft.plan_epoch + 1)
 
     def touches(*prefixes: str) -> bool:
         return any(key.startswith(prefixes) for key in changed)
 
-    if touches("scope.", "fetch.max_redirects", "plugins.url_rules"):
+    lost_credentials = set(before.hosts_with_credentials) - set(settings.hosts_with_credentials)
+    if touches("scope.", "fetch.max_redirects", "plugins.url_rules") or lost_credentials:
         draft = reconsider_scope(crawl, db, draft)
     if touches("recrawl.interval"):
         query = f"""
@@ -32,6 +39,17 @@ def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -
             WHERE own_interval IS NULL AND next_fetch IS NOT NULL AND last_fetch IS NOT NULL
               AND status NOT IN {Status.UNFETCHED, Status.GONE}"""
         draft = apply_query(crawl, db, draft, "crawldb", query, {"interval": settings.recrawl.interval})
+    if touches("recrawl.ignore", "plugins.parsers", "fetch.parse"):
+        query = f"SELECT key, NULL AS content_hash FROM {table_sql(crawl, draft)} WHERE content_hash IS NOT NULL"
+        draft = apply_query(crawl, db, draft, "crawldb", query)  # It is worked out again when it is next needed.
+    if settings.fetch.max_bytes > before.fetch.max_bytes:
+        draft = _refetch_cut_pages(crawl, db, draft)
+    if touches("hosts.", "recrawl.hold"):
+        hosts = [name for name in {*before.hosts, *settings.hosts} if before.of_host(name) != settings.of_host(name)]
+        draft = end_holds(crawl, db, draft, hosts if settings.recrawl.hold else None, accept=False)
+        draft = make_due(
+            crawl, db, draft, [name for name in hosts if settings.of_host(name).has_credentials], _SHUT_OUT
+        )
     if touches("dedup."):
         draft = deduplicate(crawl, db, draft, everything=True)
     if touches("scope.allow_private", "fetch.", "hosts.", "agent."):
@@ -44,3 +62,13 @@ def reconsider_scope(crawl: Crawl, db: Database, draft: Manifest) -> Manifest:
     query = f"SELECT key, to_timestamp($now) AS next_fetch FROM {table_sql(crawl, draft)} WHERE next_fetch IS NULL"
     draft = apply_query(crawl, db, draft, "crawldb", query, {"now": time.time()})
     return replace(draft, scope_widened=bool(draft.segments))
+
+
+def _refetch_cut_pages(crawl: Crawl, db: Database, draft: Manifest) -> Manifest:
+    """Make the pages due that fetch.max_bytes has cut. Their validators go, or the server would answer 304."""
+    chunks = in_place_sql(crawl, db, (chunk for segment in draft.segments for chunk in segment.chunks), CHUNK)
+    query = f"""
+        SELECT key, NULL AS etag, NULL AS last_modified, to_timestamp($now) AS next_fetch FROM {table_sql(crawl, draft)}
+        WHERE next_fetch IS NOT NULL
+          AND (key, page_segment) IN (SELECT key, segment FROM {chunks} WHERE truncated_by = 'length')"""
+    return apply_query(crawl, db, draft, "crawldb", query, {"now": time.time()})

@@ -1,4 +1,7 @@
-"""Of the pages with equal content one is kept. The others become `duplicate`, and return when it changes or goes."""
+"""Of pages that are the same one is kept. The others become `duplicate`, and return when it changes or goes.
+
+Pages are the same if they have equal bytes, or if they have equal text and stand for one canonical URL.
+"""
 
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, count_rows, temp_table
@@ -7,6 +10,11 @@ from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, apply_edit, sorted_file, table_sql
 from crawl_ops.storage.statuses import Status
 
+_SAME_BYTES = "PARTITION BY signature"
+_SAME_PAGE = "PARTITION BY text_signature, coalesce(canonical, url)"
+_BEST_FIRST = """ORDER BY canonical IS DISTINCT FROM url, canonical IS NOT NULL,
+    score DESC, next_fetch DESC, length(url), url"""
+"""Nutch's order, after the page that the content itself calls canonical."""
 _VERDICTS = f"""
     SELECT key, edits.duplicate_of,
            CASE WHEN edits.duplicate_of IS NOT NULL THEN '{Status.DUPLICATE}'
@@ -16,24 +24,30 @@ _VERDICTS = f"""
 
 
 def deduplicate(crawl: Crawl, db: Database, draft: Manifest, *, everything: bool = False) -> Manifest:
-    """Settle the signatures that the draft has changed, or all. It reads one column of the crawldb."""
+    """Settle the signatures that the draft has changed, or all. It reads few of the crawldb's columns."""
     changes = [each for each in draft.feed if each.version == draft.version and draft.settings.dedup.enabled]
     if not (everything or changes):
         return draft
-    pages = f"(FROM {table_sql(crawl, draft)} WHERE page_segment IS NOT NULL)"
-    touched = "true" if everything else f"signature IN (SELECT unnest(signatures) FROM {feed_sql(crawl, changes)})"
+    pages = f"""(
+        SELECT key, url, status, duplicate_of, score, next_fetch, canonical, signature, text_signature
+        FROM {table_sql(crawl, draft)} WHERE page_segment IS NOT NULL)"""
+    feed = feed_sql(crawl, changes)
+    touched = f"""signature IN (SELECT unnest(signatures) FROM {feed})
+        OR text_signature IN (SELECT unnest(text_signatures) FROM {feed})"""
     query = f"""
-        SELECT signature FROM {pages} WHERE signature IS NOT NULL AND {touched}
-        GROUP BY signature HAVING count(*) > 1 OR bool_or(status = '{Status.DUPLICATE}')"""
-    if not count_rows(db, shared := temp_table(db, "shared_signatures", query)):
+        SELECT key, signature, text_signature FROM {pages} WHERE {"true" if everything else touched}
+        QUALIFY status = '{Status.DUPLICATE}' OR signature IS NOT NULL AND count(*) OVER ({_SAME_BYTES}) > 1
+             OR text_signature IS NOT NULL AND count(*) OVER ({_SAME_PAGE}) > 1"""
+    if not count_rows(db, suspects := temp_table(db, "suspects", query)):
         return draft
-    # Nutch's order, after the page that the content itself calls canonical.
     query = f"""
-        SELECT key, CASE WHEN $enabled THEN nullif(kept, url) END AS duplicate_of
-        FROM (SELECT key, url, duplicate_of, first_value(url) OVER (
-                  PARTITION BY signature
-                  ORDER BY canonical IS DISTINCT FROM url, score DESC, next_fetch DESC, length(url), url) AS kept
-              FROM {pages} SEMI JOIN {shared} USING (signature)) page
-        WHERE page.duplicate_of IS DISTINCT FROM CASE WHEN $enabled THEN nullif(kept, url) END"""
+        SELECT key, verdict AS duplicate_of
+        FROM (SELECT key, duplicate_of, CASE WHEN $enabled THEN coalesce(
+                  nullif(if(text_signature IS NULL, NULL, first_value(url) OVER ({_SAME_PAGE} {_BEST_FIRST})), url),
+                  nullif(if(signature IS NULL, NULL, first_value(url) OVER ({_SAME_BYTES} {_BEST_FIRST})), url)
+              ) END AS verdict
+              FROM {pages} WHERE signature IN (SELECT signature FROM {suspects})
+                              OR text_signature IN (SELECT text_signature FROM {suspects})) page
+        SEMI JOIN {suspects} USING (key) WHERE page.duplicate_of IS DISTINCT FROM verdict"""
     verdicts = sorted_file(crawl, db, query, {"enabled": draft.settings.dedup.enabled})
     return apply_edit(crawl, db, draft, Edit("crawldb", [verdicts], _VERDICTS))

@@ -15,7 +15,10 @@ from crawl_ops.storage.schedule import Moment
 from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
-_BLOCK_LEFT = "(seconds(blocked_until) - CASE WHEN asked OR seconds(updated_at) >= $since THEN $clock ELSE $now END)"
+_BLOCK_LEFT = """(seconds(blocked_until) - CASE
+    WHEN asked OR seconds(updated_at) >= $since THEN $clock
+    WHEN held_since IS NOT NULL AND list_contains($may_be_mended::VARCHAR[], host) THEN seconds(blocked_until)
+    ELSE $now END)"""
 """The seconds for which a host is still blocked. `--adddays` ends only the crawler's own blocks of earlier chains."""
 NOT_REMOVED = "host NOT IN (SELECT unnest($removed_hosts::VARCHAR[]))"
 NEWEST_STATES = f"""
@@ -32,9 +35,9 @@ class BlockedHost:
 
 
 def blocked_hosts(db: Database, hosts: str) -> list[BlockedHost]:
-    """List the hosts among some rows of the table that are blocked now, the one that is freed soonest first."""
+    """List the hosts among some rows of the table that are blocked now and not held, the soonest freed first."""
     query = f"SELECT host, seconds(blocked_until) AS until, reason FROM {hosts} WHERE {_BLOCK_LEFT} > 0"
-    rows = run(db, f"{query} ORDER BY until, host", _times(None)).fetchall()
+    rows = run(db, f"{query} AND held_since IS NULL ORDER BY until, host", _times(None, None)).fetchall()
     return [BlockedHost(host, datetime.fromtimestamp(until, UTC), reason) for host, until, reason in rows]
 
 
@@ -48,7 +51,7 @@ def hosts_left_alone(crawl: Crawl, db: Database, master: Manifest, moment: Momen
         SELECT host FROM {table_sql(crawl, master, "hosts")}
         WHERE {_BLOCK_LEFT} > CASE WHEN asked AND seconds(updated_at) < $since THEN $max_wait ELSE 0 END
            OR blocked_until IS NOT NULL AND seconds(updated_at) >= greatest($since, $clock - 3600)"""
-    return temp_table(db, "left_alone", query, {**_times(moment), "max_wait": master.settings.fetch.max_wait})
+    return temp_table(db, "left_alone", query, {**_times(moment, master), "max_wait": master.settings.fetch.max_wait})
 
 
 def latest_hosts(crawl: Crawl, segments: Iterable[str], also: str | None = None) -> str:
@@ -72,7 +75,7 @@ def host_states(
     rows = f"""
         SELECT * REPLACE (CASE WHEN {_BLOCK_LEFT} > 0 THEN blocked_until END AS blocked_until)
         FROM ({latest_hosts(crawl, segments, wanted)})"""
-    params = {**_times(moment), "longest": longest_shared_delay(master.settings)}
+    params = {**_times(moment, master), "longest": longest_shared_delay(master.settings)}
     return {state.host: state for state in read_states(db, rows, params)}
 
 
@@ -86,6 +89,9 @@ def lift_blocks(crawl: Crawl, db: Database, draft: Manifest, condition: str) -> 
     return apply_query(crawl, db, draft, "hosts", query)
 
 
-def _times(moment: Moment | None) -> dict[str, float]:
+def _times(moment: Moment | None, master: Manifest | None) -> dict[str, object]:
     clock = time.time()
-    return {"clock": clock, "now": moment.now if moment else clock, "since": moment.since if moment else 0}
+    # A secret can be corrected with no change to the settings, so a run by hand tries a held site's at once.
+    mended = master.settings.hosts_with_credentials if master and moment and not moment.refresh else []
+    now, since = (moment.now, moment.since) if moment else (clock, 0)
+    return {"clock": clock, "now": now, "since": since, "may_be_mended": mended}

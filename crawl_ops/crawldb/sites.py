@@ -44,7 +44,8 @@ def built_in_limits(settings: Settings) -> Limits:
         scope.rules,
         scope.rewrites,
     )
-    return Limits(scope.mode, rules, scope.max_depth, settings.fetch.max_redirects, scope.max_pages_per_host)
+    logged_in = frozenset(settings.hosts_with_credentials)
+    return Limits(scope.mode, rules, scope.max_depth, settings.fetch.max_redirects, scope.max_pages_per_host, logged_in)
 
 
 def load_sites(

@@ -11,7 +11,8 @@
 | deferred               | as it was                    | as it was                        | kept   |
 | skipped                | as it was                    | when the settings change         | kept   |
 
-A duplicate stays one for as long as it keeps its copy.
+A duplicate stays one for as long as it keeps its copy. A new copy with an equal `content_hash` is noise, which the
+adaptive schedule takes for unchanged.
 """
 
 import time
@@ -26,13 +27,15 @@ from crawl_ops.storage.database import HOST_OF_URL, Database, padded, parquet, u
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, sorted_file, table_sql
 from crawl_ops.storage.schemas import CRAWLDB, FETCHES
-from crawl_ops.storage.statuses import REDIRECTS, STORED, UNTRIED, WITHOUT_COPY, Outcome, Status
+from crawl_ops.storage.statuses import REDIRECTS, STORED, UNTRIED, WITHOUT_COPY, Outcome, Reason, Status
 
-_OF_A_FETCH = "outcome segment http_status error reason_code kind redirect signature etag last_modified canonical"
+_OF_A_FETCH = """outcome segment http_status error reason_code kind redirect signature etag last_modified canonical
+    content_hash text_signature"""
 FETCH_STRUCT = f'struct_pack("time" := seconds(fetched_at), {", ".join(_OF_A_FETCH.split())})'
 UPDATES = pa.schema(
     [
-        *map(CRAWLDB.field, ("key", "url", "host", "site", "depth", "hops")),
+        *map(CRAWLDB.field, ("key", "url", "host", "site", "depth", "hops", "parent_text", "repeats")),
+        ("old_content_hash", pa.binary()),  # Of the copy that the record has, if it lacks that.
         *{"share": pa.float64(), "sitemap": pa.bool_(), "lastmod": pa.float64()}.items(),
         ("fetched", pa.struct([("time", pa.float64()), *map(FETCHES.field, _OF_A_FETCH.split())])),
     ]
@@ -40,10 +43,13 @@ UPDATES = pa.schema(
 _EDITS = padded("FROM edits", UPDATES)
 
 
+PARENT = "arg_min(parent_text, depth) AS parent_text, max(repeats) AS repeats"
+"""Of the pages that link to a URL the nearest to a seed is its parent, so no two pages are each other's."""
 _NO_SHARES = "SELECT NULL::UBIGINT AS url_hash, NULL::DOUBLE AS share"
 _GATHERED = f"""
     SELECT key, any_value(url) AS url, any_value(host) AS host, min(site) AS site, min(depth) AS depth,
-           min(hops) AS hops, sum(share) AS share, bool_or(sitemap) AS sitemap, max(lastmod) AS lastmod
+           min(hops) AS hops, sum(share) AS share, bool_or(sitemap) AS sitemap, max(lastmod) AS lastmod,
+           {PARENT}, any_value(old_content_hash) AS old_content_hash
     FROM {_EDITS} WHERE {NOT_REMOVED} GROUP BY key"""
 
 _LATEST = f"""
@@ -52,7 +58,10 @@ _LATEST = f"""
 
 _SELECT = f"""
 WITH met AS (
-    SELECT u.key, u.url, u.host, u.share, u.lastmod, old AS o, f.fetched AS f,
+    SELECT u.key, u.url, u.host, u.share, u.lastmod, u.parent_text, u.repeats, old AS o, f.fetched AS f,
+           coalesce(old.content_hash, u.old_content_hash) AS old_content_hash,
+           f.fetched.outcome = '{Outcome.FETCHED}' AND NOT old.incomplete
+               AND f.fetched.content_hash = coalesce(old.content_hash, u.old_content_hash) AS noise,
            least(old.depth, u.depth) AS depth, least(old.hops, u.hops) AS hops, coalesce(old.site, u.site) AS site,
            coalesce(old.kind, CASE WHEN u.sitemap THEN 'sitemap' ELSE 'page' END) AS old_kind,
            coalesce(old.metadata, s.labels, MAP {{}}) AS metadata,
@@ -78,18 +87,23 @@ WITH met AS (
            greatest($max_interval, base) AS longest,
            coalesce(o.fetch_interval, base) AS last_interval,
            $adaptive AND NOT fixed AND o.page_segment IS NOT NULL AND (unchanged OR stored AND NOT cut_short) AS adapts,
-           CASE WHEN unchanged THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
-           greatest(last_interval * if(unchanged, 1.4, 0.8), unchanged_for, $min_interval) AS adapted,
+           CASE WHEN unchanged OR noise THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
+           greatest(last_interval * if(unchanged OR noise, 1.4, 0.8), unchanged_for, $min_interval) AS adapted,
            CASE WHEN gone THEN CASE WHEN last_interval * 1.5 < longest THEN last_interval * 1.5 ELSE longest * 0.9 END
                 WHEN adapts THEN CASE WHEN adapted > longest THEN longest * 0.9 ELSE adapted END
                 WHEN tried AND NOT failed AND NOT ($adaptive AND NOT fixed AND o.status <> '{Status.GONE}') THEN base
                 ELSE last_interval END AS new_interval,
            CASE WHEN f.outcome IN {Outcome.RETRY, Outcome.PARTIAL} AND tried THEN coalesce(o.retries, 0) + 1
-                WHEN tried AND NOT gone THEN 0 ELSE coalesce(o.retries, 0) END AS retries
+                WHEN tried AND NOT gone THEN 0 ELSE coalesce(o.retries, 0) END AS retries,
+           -- A bare date stands for a whole day. One that is seen to move may be a day in any time zone.
+           lastmod > coalesce(seconds(o.lastmod), 0) AND seconds(o.last_fetch) < lastmod
+               + CASE WHEN lastmod % 86400 > 0 THEN 0 WHEN o.lastmod IS NULL THEN 24 ELSE 36 END * 3600 AS edited
     FROM met
 )
 SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed_interval, retries,
-       new_interval AS fetch_interval,
+       new_interval AS fetch_interval, old_content_hash, greatest(o.lastmod, to_timestamp(lastmod)) AS lastmod,
+       CASE WHEN o.key IS NULL THEN parent_text ELSE o.parent_text END AS parent_text,
+       CASE WHEN o.key IS NULL THEN repeats ELSE o.repeats END AS repeats,
        coalesce(o.score, 0) + coalesce(share, 0) AS score,
        CASE WHEN NOT tried THEN coalesce(o.status, '{Status.UNFETCHED}')
             WHEN stored THEN '{Status.FETCHED}'
@@ -97,25 +111,28 @@ SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed
             WHEN failed THEN '{Status.UNFETCHED}'
             ELSE event END AS status,
        CASE WHEN event IS NULL THEN o.reason ELSE f.error END AS reason,
-       CASE WHEN event IS NULL THEN o.reason_code ELSE f.reason_code END AS reason_code,
+       CASE WHEN event IS NULL OR unchanged AND o.reason_code IN {Reason.WALL, Reason.TRAP} THEN o.reason_code
+            ELSE f.reason_code END AS reason_code,
        CASE WHEN event = '{Outcome.SKIPPED}' THEN NULL
             WHEN failed OR cut_short AND retries < $max_failures THEN to_timestamp(f.time + least(86400, base))
             WHEN adapts THEN to_timestamp(f.time + new_interval - 0.3 * least(unchanged_for, new_interval))
             WHEN tried THEN to_timestamp(f.time + new_interval)
             WHEN o.key IS NULL THEN to_timestamp($now)
-            WHEN lastmod > seconds(o.last_fetch) AND seconds(o.next_fetch) > $now THEN to_timestamp($now)
+            WHEN edited AND seconds(o.next_fetch) > $now THEN to_timestamp($now)
             ELSE o.next_fetch END AS next_fetch,
        CASE WHEN tried THEN to_timestamp(f.time) ELSE o.last_fetch END AS last_fetch,
        CASE WHEN tried THEN o.last_fetch ELSE o.previous_fetch END AS previous_fetch,
        CASE WHEN tried THEN f.segment ELSE o.last_segment END AS last_segment,
        CASE WHEN tried THEN f.http_status ELSE o.http_status END AS http_status,
        CASE WHEN tried AND NOT failed THEN f.redirect ELSE o.redirect END AS redirect,
-       CASE WHEN stored THEN to_timestamp(f.time) ELSE o.modified END AS modified,
+       CASE WHEN stored AND noise IS NOT TRUE THEN to_timestamp(f.time) ELSE o.modified END AS modified,
        CASE WHEN stored THEN f.kind ELSE old_kind END AS kind,
        CASE WHEN stored THEN f.signature WHEN event IN {REDIRECTS} THEN NULL ELSE o.signature END AS signature,
        CASE WHEN stored THEN f.segment WHEN NOT dropped THEN o.page_segment END AS page_segment,
        CASE WHEN stored THEN cut_short WHEN NOT dropped THEN o.incomplete END AS incomplete,
        CASE WHEN stored THEN f.canonical WHEN NOT dropped THEN o.canonical END AS canonical,
+       CASE WHEN stored THEN f.content_hash WHEN NOT dropped THEN old_content_hash END AS content_hash,
+       CASE WHEN stored THEN f.text_signature WHEN NOT dropped THEN o.text_signature END AS text_signature,
        CASE WHEN NOT (stored OR dropped) THEN o.duplicate_of END AS duplicate_of,
        CASE WHEN stored THEN f.etag WHEN unchanged THEN coalesce(f.etag, o.etag)
             WHEN NOT dropped THEN o.etag END AS etag,
@@ -130,7 +147,7 @@ def updates_sql(admitted: str, shares: str | None = None, outcomes: str | None =
     return f"""
         SELECT key, url, coalesce(a.host, {HOST_OF_URL}) AS host, coalesce(f.site, a.site) AS site,
                least(f.depth, a.depth) AS depth, least(f.hops, a.hops) AS hops,
-               share, sitemap, modified AS lastmod, fetched
+               share, sitemap, modified AS lastmod, parent_text, nullif(repeats, 0) AS repeats, fetched
         FROM (SELECT url, key, site, depth, hops, {FETCH_STRUCT} AS fetched FROM {outcomes or parquet([], FETCHES)}) f
         FULL JOIN (FROM {admitted} LEFT JOIN ({summed if shares else _NO_SHARES}) ON url_hash = hash(url)) a
         USING (key, url)"""

@@ -12,8 +12,8 @@ GIVE_UP_AT = 20
 """The trouble at which a host is given up."""
 DEAD_AFTER = 4
 """Fetches in a row that give a host up before its URLs are gone. The blocks between them span two days."""
-OVERLOADED = (429, 502, 503, 504)
-"""Statuses that speak of the server, not of the page, and are often transient."""
+OVERLOADED = (403, 429, 502, 503, 504)
+"""Statuses that speak of the server, not of the page, and are often transient. See `Host.refuses` for 403."""
 _RETRY_UP_TO_TROUBLE, _RETRY_PAUSE = 8, 0.25
 
 

@@ -57,7 +57,7 @@ class _Handle:
         self.on_end: Callable[[Response], None]
         self.room = self.sends = 0
         self.started = 0.0
-        self.trusted = self.may_resend = False
+        self.trusted = self.may_resend = self.posted = False
         self.refused: str | None = None
         self.address: str | None = None
         self.curl = curl = pycurl.Curl()
@@ -154,10 +154,15 @@ class CurlTransport:
 
     def start(self, request: Request, on_end: Callable[[Response], None]) -> None:
         handle = self._idle.pop() if self._idle else _Handle(self._options)
-        url, headers, handle.room, handle.trusted, handle.may_resend = request
+        url, headers, handle.room, handle.trusted, handle.may_resend, form = request
         handle.on_end = on_end
         handle.sends, handle.refused, handle.address, handle.started = 0, None, None, time.monotonic()
         handle.curl.setopt(pycurl.URL, url)
+        if form is not None:
+            handle.curl.setopt(pycurl.POSTFIELDS, form)
+        elif handle.posted:
+            handle.curl.setopt(pycurl.HTTPGET, True)
+        handle.posted = form is not None
         if headers is not handle.headers:
             handle.curl.setopt(pycurl.HTTPHEADER, [header.encode() for header in headers])
             handle.headers = headers

@@ -9,19 +9,24 @@ from typing import TYPE_CHECKING
 
 from crawl_ops.fetching import robots
 from crawl_ops.fetching.answers import DEAD_AFTER, Failed, after_failure, outcome_of
+from crawl_ops.fetching.cookies import keep_cookies, with_cookies
+from crawl_ops.fetching.errands import Errand, Reply
 from crawl_ops.fetching.frontier import Frontier, admitted_redirect, named_sitemaps
 from crawl_ops.fetching.guard import Guard, refusal
 from crawl_ops.fetching.hosts import Host, Hosts, Origin
-from crawl_ops.fetching.jobs import Attempt, Found, Job, RedirectChain, body_limit, parse_head
+from crawl_ops.fetching.inquiries import Doubt, Inquiries
+from crawl_ops.fetching.jobs import Attempt, Found, Job, RedirectChain, Scrutiny, body_limit, parse_head
 from crawl_ops.fetching.names import addresses
-from crawl_ops.fetching.queues import Queue, Queues
-from crawl_ops.fetching.redirects import cookie_header, keep_cookies, location
+from crawl_ops.fetching.queues import Queue, Queues, SlowStart
+from crawl_ops.fetching.redirects import location
 from crawl_ops.fetching.retry_after import retry_after
+from crawl_ops.fetching.signs import Sign, sign_of_failure, sign_of_redirect
 from crawl_ops.fetching.transport import Failure, Request, Response, Transport
+from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.parsing.codings import decode_body
 from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.host_state import Robots
-from crawl_ops.storage.statuses import REDIRECTS, Outcome, Reason
+from crawl_ops.storage.statuses import REDIRECTS, STORED, WALLS, Outcome, Reason
 from crawl_ops.urls.key import host_of, origin_of
 from crawl_ops.urls.refusal import Refusal
 
@@ -30,7 +35,6 @@ if TYPE_CHECKING:
 
 _ROBOTS_REDIRECTS = 5
 _REFUSAL_CODES = {Refusal.OUT_OF_SCOPE: Reason.OUT_OF_SCOPE, Refusal.TOO_DEEP: Reason.TOO_DEEP}
-_CUT_BY: dict[Failure | None, str] = {Failure.TIMEOUT: "time", Failure.BROKEN: "disconnect"}
 
 
 class Fetcher:
@@ -42,7 +46,9 @@ class Fetcher:
         guard: Guard,
         transport: Transport,
         emit: Callable[[Job, Attempt], None],
+        witnesses: Witnesses,
         *,
+        ahead: float = 0.0,
         proxied: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`proxied`: behind a proxy, the addresses that the hosts have when looked up here."""
@@ -59,6 +65,8 @@ class Fetcher:
         self._unsettled = 0
         self.queues = Queues()
         self.tally: Counter[str] = Counter()
+        self.inquiries = Inquiries(settings, hosts, witnesses, self, ahead)
+        self._slow_start = SlowStart(self.queues)
 
     def add(self, job: Job) -> None:
         self._unsettled += 1
@@ -83,7 +91,7 @@ class Fetcher:
 
     def dispatch(self, queue: Queue, now: float) -> None:
         """Start the first job of a queue whose time has come, or settle it without a request."""
-        job = queue.jobs.popleft()
+        job = queue.pop()
         origin = self._origin(job.request_url)
         host = origin.host
         if job.robots_of and host.closed:
@@ -94,18 +102,75 @@ class Fetcher:
             self._record(job, Outcome.DEFERRED, host.closed)
         elif origin.rules is None:
             self._wait_for_robots(job, origin)
-        elif not origin.rules.allows(job.request_url):
+        elif not (job.logs_in or origin.rules.allows(job.request_url)):
             self._record(job, Outcome.GONE, "disallowed by robots.txt", code=Reason.DISALLOWED)
+        elif host.is_new and (host.keeps_cookies or host.state.held_since) and not job.errand:
+            host.is_new = False
+            queue.jobs.appendleft(job)
+            self.inquiries.prepare(host, job)
         else:
             self._request(job, origin, now)
         self.queues.offer(queue)
+
+    def settle(self, job: Job, attempt: Attempt) -> None:
+        """Record what came of a job."""
+        self._unsettled -= attempt.outcome != Outcome.INTERIM
+        self.tally[attempt.outcome] += 1
+        self._emit(job, attempt)
+
+    def ask_again(self, job: Job) -> None:
+        self.queues.push_front(self._origin(job.request_url).host.queue, [job])
+
+    def run_errand(self, host: Host, errand: Errand[None]) -> None:
+        """Start an errand. The host's pages wait until it ends."""
+
+        def go_on(answer: object) -> None:
+            try:
+                step = errand.send(answer)
+            except StopIteration:
+                return self.queues.resume(host.queue)
+            if isinstance(step, Job):
+                step.errand = go_on
+                self.ask_again(step)
+            else:
+                self._emit(*step)
+
+        self.queues.pause(host.queue)
+        go_on(None)
+
+    def may_follow(self, job: Job, target: str) -> bool:
+        """Tell whether a witness may go where it is redirected."""
+        name, host = host_of(target), self._origin(job.url).host
+        is_near = name == host.state.host or (name in self._hosts.by_name and not host.session)
+        return is_near and not isinstance(self._scope.admit(target, job.depth, job.site), Refusal)
+
+    def screened(self, job: Job, attempt: Attempt, sign: Sign | None) -> None:
+        """Take in what a parser has made of a page that was to be looked at."""
+        if job.errand:
+            return job.errand(sign)
+        host = self._origin(job.url).host
+        if sign:
+            self._unsettled += 1
+            self.tally[attempt.outcome] -= 1
+            believed = attempt._replace(scrutiny=Scrutiny.NONE)
+            self.inquiries.doubt(host, Doubt(job, sign, believed, partial(self.settle, job, believed)))
+        self._slow_start.screened(host.queue, job.url)
+
+    def pause_pages(self) -> None:
+        """Let only errands start from now on."""
+        for host in self._hosts.by_name.values():
+            self.queues.pause(host.queue)
 
     def _completed(self, job: Job, host: Host, response: Response) -> None:
         self.queues.ended(host.queue, time.monotonic())
         host.state.last_request = time.time()
         self._hosts.changed(host)
+        if host.keeps_cookies and response.head:
+            host.jar = keep_cookies(host.jar, job.request_url, parse_head(response.head))
         if response.failure is Failure.GUARD:
             self._refused(job, host, response.error or "")
+        elif not job.robots_of and host.refuses(response):
+            self._failed(job, host, response)
         elif response.status is not None and response.status < 500 and response.status != 429:
             self._answered(job, host, response)
         else:
@@ -113,6 +178,7 @@ class Fetcher:
 
     def finish(self, *, aborted: bool) -> None:
         """Give a reason to the jobs whose host or robots.txt could not be had. The others simply stay due."""
+        self.inquiries.abort()
         for host in self._hosts.by_name.values():
             if host.queue.active:
                 host.state.last_request = time.time()
@@ -141,20 +207,22 @@ class Fetcher:
         trusted = self._guard.trusts(name, self._scope.named(job.site))
         if self._proxied is not None and not trusted and (address := self._private_behind_proxy(name)):
             return self._refused(job, host, refusal(address))
-        headers = host.headers
-        if headers is not self._hosts.common_headers and self._scope.is_downgrade(url):
-            headers = self._hosts.common_headers  # A host's own may hold secrets.
-        if job.chain and job.chain.cookies and (cookies := cookie_header(job.chain.cookies, url)):
-            own = [header.partition(":")[2].strip() for header in headers if header.lower().startswith("cookie:")]
-            headers = [header for header in headers if not header.lower().startswith("cookie:")]
-            headers.append(f"Cookie: {'; '.join([*own, cookies])}")
+        headers, jar = host.headers, host.jar
+        if (jar or headers is not self._hosts.common_headers) and self._scope.is_downgrade(url):
+            headers, jar = self._hosts.common_headers, None  # A host's own may hold secrets.
+        if jar or job.cookies:
+            headers = with_cookies(headers, url, [job.cookies, jar])
+        if job.form:
+            headers = [*headers, f"Referer: {job.url}", f"Origin: {origin_of(job.url)}"]
         if job.etag:
             headers = [*headers, f"If-None-Match: {job.etag}"]
         if job.last_modified:
             headers = [*headers, f"If-Modified-Since: {job.last_modified}"]
         limit = robots.MAX_BYTES if job.robots_of else body_limit(job.kind, self._limits.max_bytes)
         self.queues.started(host.queue, now)
-        request = Request(url, headers, limit, trusted or self._proxied is not None, not host.queue.delay)
+        job.session = host.session.logins if host.session else 0
+        may_resend = not (host.queue.delay or job.form)
+        request = Request(url, headers, limit, trusted or self._proxied is not None, may_resend, job.form)
         self._transport.start(request, partial(self._completed, job, host))
 
     def _private_behind_proxy(self, name: str) -> str | None:
@@ -183,8 +251,8 @@ class Fetcher:
             host.queue.hold(time.monotonic() + host.queue.delay + pause)
         if job.robots_of:
             self._robots_answered(job, outcome, response)
-        elif outcome in REDIRECTS:
-            self._redirected(job, outcome, response)
+        elif outcome in REDIRECTS and not job.errand:
+            self._redirected(job, host, outcome, response)
         elif outcome is Outcome.NOTMODIFIED and not job.has_copy:
             self._record(job, Outcome.RETRY, "HTTP 304 to an unconditional request", response)
         else:
@@ -210,34 +278,43 @@ class Fetcher:
         elif job.robots_of:
             self._robots_unreachable(job, error)
 
-    def _redirected(self, job: Job, outcome: Outcome, response: Response) -> None:
+    def _redirected(self, job: Job, host: Host, outcome: Outcome, response: Response) -> None:
         sent = location(response.head, job.request_url)
         if sent is None:
             return self._record(job, Outcome.RETRY, f"HTTP {response.status} without a usable Location", response)
         target = self._scope.limits.rules.rewrite(sent)
         trail = (*(job.chain.trail if job.chain else ()), job.url)
-        cookies = keep_cookies(job.chain.cookies if job.chain else None, job.request_url, parse_head(response.head))
+        cookies = keep_cookies(job.cookies, job.request_url, parse_head(response.head))
         passing = bool(job.chain and job.chain.passing_through)
-        chain = RedirectChain(
-            trail, sent, cookies, (*(job.chain.own if job.chain else ()), *([] if passing else [job]))
-        )
+        own = (*(job.chain.own if job.chain else ()), *([] if passing else [job]))
+        chain = RedirectChain(trail, sent, None if host.session else cookies, own)  # A session's stay with its host.
         may_go_on = len(trail) <= self._limits.max_redirects
         # The same URL may answer differently with the cookie, or with the parameters that its key leaves out.
         if target == job.url and may_go_on and trail.count(target) < 3 and (cookies or sent != job.request_url):
             self._record(job, Outcome.INTERIM, None, response, target)
             chain.passing_through = passing
-            return self._hop(replace(job, chain=chain, tries=0))
+            return self.ask_again(replace(job, chain=chain, tries=0))
+        follow = partial(self._follow_redirect, job, outcome, response, target, chain, bool(cookies) and may_go_on)
+        sign = sign_of_redirect(job.url, target, outcome is Outcome.REDIR_PERM)
+        if sign and not passing and (self.inquiries.guards(job, host) or (host.session and sign.is_bad)):
+            self.inquiries.doubt(host, Doubt(job, sign, job.attempt(outcome, None, response), follow))
+        else:
+            follow()
+
+    def _follow_redirect(
+        self, job: Job, outcome: Outcome, response: Response, target: str, chain: RedirectChain, sets_cookies: bool
+    ) -> None:
         found = admitted_redirect(self._scope, target, job.site, job.depth, job.hops, job.score, job.kind)
         hop = self._frontier.take(found) if found else None
-        may_bounce = cookies and may_go_on and trail.count(target) < 2 and host_of(target) in self._hosts.by_name
+        may_bounce = sets_cookies and chain.trail.count(target) < 2 and host_of(target) in self._hosts.by_name
         if found and not hop and may_bounce:
             hop = self._cookie_bounce(found, chain)
-        looping = target in trail and not hop
+        looping = target in chain.trail and not hop
         self._record(job, outcome, "redirect loop" if looping else None, response, target)
         if hop:
             hop.chain = chain
             self._unsettled += 1
-            self._hop(hop)
+            self.ask_again(hop)
 
     def _cookie_bounce(self, found: Found, chain: RedirectChain) -> Job:
         """Make a hop to a URL that is not this split's. It is recorded only if the chain has been there."""
@@ -246,22 +323,22 @@ class Fetcher:
         chain.passing_through = True
         return Job(*found)
 
-    def _hop(self, job: Job) -> None:
-        self.queues.push_front(self._origin(job.request_url).host.queue, [job])
-
     def _wait_for_robots(self, job: Job, origin: Origin) -> None:
         if origin.waiting is None:
             origin.waiting = []
-            origin.host.queue.jobs.appendleft(Job(f"{origin.name}/robots.txt", job.site, robots_of=origin.name))
-        origin.waiting.append(job)
+            self.ask_again(Job(f"{origin.name}/robots.txt", job.site, robots_of=origin.name))
+        if job.errand and origin.unreachable:
+            self._record(job, Outcome.DEFERRED, origin.unreachable)
+        else:
+            origin.waiting.append(job)
 
     def _robots_answered(self, job: Job, outcome: Outcome, response: Response) -> None:
         """Take in a robots.txt. A 4xx, or a redirect to nowhere, means no rules (RFC 9309, section 2.3.1)."""
         trail = (*(job.chain.trail if job.chain else ()), job.request_url)
         fields, text = parse_head(response.head), ""
         if outcome in REDIRECTS and len(trail) <= _ROBOTS_REDIRECTS and (sent := location(response.head, trail[-1])):
-            cookies = keep_cookies(job.chain.cookies if job.chain else None, trail[-1], fields)
-            return self._hop(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
+            cookies = keep_cookies(job.cookies, trail[-1], fields)
+            return self.ask_again(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
         if outcome is Outcome.FETCHED:
             decoded = decode_body(response.body, dict(fields).get("content-encoding", ""), robots.MAX_BYTES + 1)
             if decoded.incomplete and not response.over_limit:
@@ -292,7 +369,10 @@ class Fetcher:
         origin.waiting = None
 
     def _robots_unreachable(self, job: Job, error: str) -> None:
-        self._origins[job.robots_of or ""].unreachable = f"robots.txt is unreachable: {error}"
+        origin = self._origins[job.robots_of or ""]
+        origin.unreachable = f"robots.txt is unreachable: {error}"
+        self.queues.push_front(origin.host.queue, [job for job in origin.waiting or () if job.errand])
+        origin.waiting = [job for job in origin.waiting or () if not job.errand]
 
     def _without_robots(self, origin: Origin, reason: str, jobs: Iterable[Job]) -> None:
         """Settle the jobs whose robots.txt is unreachable, and block the host unless another origin works."""
@@ -301,7 +381,9 @@ class Fetcher:
         if host.closed or not any(kept.expires > time.time() for kept in others):
             host.give_up(reason)
             self._hosts.changed(host)
-            outcome = Outcome.GONE if host.state.failures >= DEAD_AFTER and not host.state.asked else Outcome.DEFERRED
+            is_dead = host.state.failures >= DEAD_AFTER and not host.state.asked
+            is_held = self.inquiries.hold_if_stored(host, f"{origin.name}/", reason)
+            outcome = Outcome.GONE if is_dead and not is_held else Outcome.DEFERRED
         for job in jobs:
             self._record(job, outcome, reason)
 
@@ -314,15 +396,33 @@ class Fetcher:
         redirect: str | None = None,
         code: Reason | None = None,
     ) -> None:
-        self._unsettled -= outcome is not Outcome.INTERIM
+        """Settle a job, unless its answer is an errand's or is in doubt."""
+        if job.errand:
+            if response:
+                self._emit(job, job.attempt(Outcome.INTERIM, "to log in" if job.logs_in else "as a witness", response))
+            return None if outcome is Outcome.INTERIM else job.errand(Reply(job, outcome, error, response, code))
         if job.chain and job.chain.passing_through:
+            self._unsettled -= outcome is not Outcome.INTERIM
             outcome = Outcome.INTERIM
-        self.tally[outcome] += 1
-        about = job.url, job.site, job.depth, job.hops, job.score, job.kind, job.signature, job.has_copy
-        attempt = (*about, time.time(), outcome.value, error, code and code.value, redirect)
-        if response is None:
-            return self._emit(job, Attempt(*attempt))
-        keep = outcome is Outcome.FETCHED or outcome is Outcome.PARTIAL
-        cut_by = _CUT_BY.get(response.failure, "length" if response.over_limit else None)
-        timing = response.status, response.elapsed, response.address
-        self._emit(job, Attempt(*attempt, *timing, response.head, response.body if keep else b"", cut_by))
+        host = self._origin(job.url).host
+        if outcome is Outcome.DEFERRED and host.state.held_since:
+            code = Reason.HELD
+        if response is None or not self.inquiries.watches(host):
+            return self.settle(job, job.attempt(outcome, error, response, redirect, code))
+        if outcome in STORED:
+            return self._screen(job, host, outcome, error, response)
+        attempt = job.attempt(outcome, error, response, redirect, code)
+        if outcome in (Outcome.RETRY, Outcome.GONE) and response.status != 410:
+            sign = sign_of_failure(error or "", response, self.inquiries.has_credentials(host))
+            if self.inquiries.guards(job, host) or sign.trouble in WALLS or host.in_run_of_refusals:
+                return self.inquiries.doubt(host, Doubt(job, sign, attempt, partial(self.settle, job, attempt)))
+        self.settle(job, attempt)
+
+    def _screen(self, job: Job, host: Host, outcome: Outcome, error: str | None, response: Response) -> None:
+        """Hand a page to a parser, which stores it unless it looks like a stand-in."""
+        if not self.inquiries.guards(job, host):
+            host.first_good = host.first_good or job
+            return self.settle(job, job.attempt(outcome, error, response, scrutiny=Scrutiny.NEW))
+        attempt = job.attempt(outcome, error, response, scrutiny=Scrutiny.STORED)
+        self._slow_start.sent(host.queue, job.url)
+        self.settle(job, attempt._replace(is_front=True) if self.inquiries.is_front(job, host) else attempt)

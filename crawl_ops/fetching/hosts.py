@@ -7,20 +7,27 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from crawl_ops.fetching.answers import Failed, Health
-from crawl_ops.fetching.jobs import Job
+from crawl_ops.fetching.jobs import Job, parse_head
+from crawl_ops.fetching.login import Session
 from crawl_ops.fetching.names import queue_names
 from crawl_ops.fetching.queues import Queue
 from crawl_ops.fetching.robots import Rules
+from crawl_ops.fetching.transport import Response
 from crawl_ops.settings.durations import DAY
 from crawl_ops.settings.secrets import expand
 from crawl_ops.storage.host_state import HostState
+from crawl_ops.storage.schemas import HOLD_COLUMNS
+from crawl_ops.storage.statuses import Trouble
 
 if TYPE_CHECKING:
+    from http.cookiejar import CookieJar
+
     from crawl_ops.settings.model import HostSettings, Settings
 
 
 _BLOCKS = (600.0, DAY)
 _WEIGHT_OF_HOST_FAILURE = 4
+_RUN_OF_REFUSALS = 3
 _FIRST_BACK_OFF, _MAX_BACK_OFF = 0.25, 8.0
 _SLOW, _MAX_SLOW_DOWN = 0.5, 30.0
 _HEADERS = {"accept-encoding": "Accept-Encoding: gzip, deflate, br, zstd"}
@@ -49,6 +56,28 @@ class Host:
     last_failure: float = float("-inf")
     best_wait: float = float("inf")
     origins: list[Origin] = field(default_factory=list)
+    keeps_cookies: bool = False
+    jar: "CookieJar | None" = None
+    session: Session | None = None
+    is_new: bool = True
+    """It has had no request for a page in this fetch."""
+    first_good: Job | None = None
+    refusals: int | None = None
+    """Its 403s since its last good answer."""
+    forbids_pages: bool = False
+    """A witness was well during a run of 403s, so they are the pages' own."""
+
+    @property
+    def in_run_of_refusals(self) -> bool:
+        return (self.refusals or 0) >= _RUN_OF_REFUSALS
+
+    def refuses(self, response: Response) -> bool:
+        """Count an answer, and tell whether it is a 403 that turns the crawler away and not just one page."""
+        if response.status != 403:
+            self.refusals = 0 if (response.status or 400) < 400 else self.refusals
+            return False
+        self.refusals = None if self.refusals is None else self.refusals + 1
+        return (self.in_run_of_refusals and not self.forbids_pages) or "retry-after" in dict(parse_head(response.head))
 
     def answered(self, wait: float) -> float:
         """Note a healthy answer. Returns the pause that a host gets which has become much slower than it was."""
@@ -74,6 +103,17 @@ class Host:
         if not self.closed:
             self.state.failures += 1
             self.block(reason, _BLOCKS[min(self.state.failures, len(_BLOCKS)) - 1])
+
+    def hold(self, trouble: Trouble, evidence: str, pace: float) -> None:
+        """Hold the site, and leave it alone until its witness is due. An outage is often over sooner."""
+        state = self.state
+        wait = min(pace, _BLOCKS[0]) if trouble is Trouble.ERROR and not state.held_since else pace
+        state.held_since, state.held_for, state.evidence = state.held_since or time.time(), trouble.value, evidence
+        self.block(f"the site is held: {evidence}", wait)
+
+    def release(self) -> None:
+        for name in HOLD_COLUMNS:
+            setattr(self.state, name, None)
 
     def block(self, reason: str, seconds: float, *, asked: bool = False, closes: bool = True) -> None:
         """Store a block, unless the server has asked for a longer one. It `closes` the host for this fetch."""
@@ -105,6 +145,7 @@ class Hosts:
         self.common_headers = list(_HEADERS.values())
         # Expanded now, so that a missing secret fails the fetch before its first request.
         self._headers = {name: _headers(own) for name, own in settings.hosts.items()}
+        self._sessions = {name: Session(own.login) for name, own in settings.hosts.items() if own.login}
         self.by_name: dict[str, Host] = {}
         self._changed: dict[str, HostState] = {}
         self.urgent = False
@@ -140,6 +181,10 @@ class Hosts:
         queue = self._queues.get(group) or self._queues.setdefault(group, Queue(delay, connections))
         state = self._saved.get(name) or HostState(name)
         host = self.by_name[name] = Host(state, queue, self._headers.get(name, self.common_headers))
+        host.session = self._sessions.get(name)
+        host.keeps_cookies = fetch.cookies or host.session is not None
+        if state.failures:  # A run of 403s may be what it was given up for.
+            host.refusals = _RUN_OF_REFUSALS - 1
 
         now, clock = time.time(), time.monotonic()
         for earlier in (state, *self._used_lately.pop(group, ())):

@@ -1,13 +1,31 @@
 """What passes between the queues, the transfers and the parsers."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crawl_ops.fetching.transport import Failure, Response
+from crawl_ops.storage.statuses import STORED, Outcome, Reason
 
 if TYPE_CHECKING:
     from http.cookiejar import CookieJar
 
 
 _SITEMAP_BYTES = 50 * 2**20
+_CUT_BY: dict[Failure | None, str] = {Failure.TIMEOUT: "time", Failure.BROKEN: "disconnect"}
+
+
+class Scrutiny:
+    """What a parser looks for in a page before it stores it. Plain numbers, since an enum is slow to pickle."""
+
+    NONE = 0
+    NEW = 1
+    """There is no copy to lose, so only a wall is a bad sign."""
+    STORED = 2
+    """So is a notice, an empty page, or a text that another stored page now has."""
+    WITNESS = 3
+    """It is never stored. The parser says whether it is as it was."""
 
 
 @dataclass(slots=True)
@@ -32,20 +50,55 @@ class Job:
     hops: int = 0
     score: float = 0.0
     kind: str = "page"
+    parent_text: int | None = None
+    repeats: int | None = None
     signature: bytes | None = None
     etag: str | None = None
     last_modified: str | None = None
     has_copy: bool = False
     """A whole copy is stored, which a partial one must not replace."""
+    text_signature: int | None = None
+    content_hash: bytes | None = None
+    last_good: float | None = None
+    """When its stored page last answered well: 0 if it has failed since, and None if there is no such page."""
     tries: int = 0
     crashes: int = 0
     chain: RedirectChain | None = None
     robots_of: str | None = None
     """The origin whose robots.txt this job fetches."""
+    errand: "Callable[[Any], None] | None" = None
+    """Takes the answer, where the request is a witness's or a login's and is to change no record."""
+    logs_in: bool = False
+    form: bytes | None = None
+    session: int = 0
+    """How many logins its host had had when it was asked."""
+    asked_again: bool = False
 
     @property
     def request_url(self) -> str:
         return self.chain.request_url if self.chain else self.url
+
+    @property
+    def cookies(self) -> "CookieJar | None":
+        return self.chain.cookies if self.chain else None
+
+    def attempt(
+        self,
+        outcome: Outcome,
+        error: str | None,
+        response: Response | None = None,
+        redirect: str | None = None,
+        code: Reason | None = None,
+        scrutiny: int = Scrutiny.NONE,
+    ) -> "Attempt":
+        about = self.url, self.site, self.depth, self.hops, self.score, self.kind, self.parent_text, self.repeats
+        stored = self.signature, self.has_copy, self.text_signature, self.content_hash
+        head = (*about, *stored, time.time(), outcome.value, error, code and code.value, redirect, scrutiny)
+        if response is None:
+            return Attempt(*head)
+        cut_by = _CUT_BY.get(response.failure, "length" if response.over_limit else None)
+        timing = response.status, response.elapsed, response.address
+        return Attempt(*head, *timing, response.head, response.body if outcome in STORED else b"", cut_by)
 
 
 class Attempt(NamedTuple):
@@ -57,13 +110,18 @@ class Attempt(NamedTuple):
     hops: int
     score: float
     kind: str
+    parent_text: int | None
+    repeats: int | None
     old_signature: bytes | None
     has_copy: bool
+    old_text: int | None
+    old_hash: bytes | None
     at: float
     outcome: str
     error: str | None = None
     reason_code: str | None = None
     redirect: str | None = None
+    scrutiny: int = Scrutiny.NONE
     status: int | None = None
     elapsed: float | None = None
     address: str | None = None
@@ -74,6 +132,10 @@ class Attempt(NamedTuple):
     """Why it must be stored without parsing."""
     stored: dict[str, Any] | None = None
     """For a body that is being parsed again: the columns that its fetch gave it."""
+    is_front: bool = False
+    """It is the seed that leads to its site's other pages, so it should have links."""
+    stand_in: int | None = None
+    """The text signature of a page that was set aside."""
 
 
 class Found(NamedTuple):
@@ -85,6 +147,8 @@ class Found(NamedTuple):
     hops: int
     score: float
     kind: str
+    parent_text: int | None = None
+    repeats: int | None = None
 
 
 def parse_head(head: bytes) -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.jobs import Found, Job
 from crawl_ops.fetching.names import addresses, pinned_addresses
 from crawl_ops.fetching.transport import Transport
+from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.fetching.workers.messages import ParserSetup
 from crawl_ops.fetching.workers.pool import ParserPool
 from crawl_ops.processes import rare_collections, usable_cores
@@ -55,8 +56,10 @@ class FetchLoop:
         frontier: Frontier,
         checkpoints: Checkpoints,
         names: Iterable[str],
+        witnesses: Witnesses,
+        ahead: float,
     ) -> None:
-        """`names`: the hosts that it expects to contact."""
+        """`names`: the hosts that it expects to contact. `ahead`: the seconds that `--adddays` adds."""
         fetch, agent = settings.fetch, settings.agent
         if fetch.ca_bundle and not Path(fetch.ca_bundle).is_file():
             raise InputError(f"fetch.ca_bundle: {fetch.ca_bundle} does not exist. Give a PEM file's absolute path.")
@@ -75,9 +78,19 @@ class FetchLoop:
         self._pool = ParserPool(setup, settings.parse.processes or usable_cores(), self._selector)
         # Through a proxy the guard sees only the proxy's address, so it checks what the names resolve to here.
         proxied = addresses(names, pinned) if proxy else None
-        self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transport, self._pool.submit, proxied=proxied)
+        self.fetcher = Fetcher(
+            settings,
+            hosts,
+            frontier,
+            guard,
+            self._transport,
+            self._pool.submit,
+            witnesses,
+            ahead=ahead,
+            proxied=proxied,
+        )
         self._pool.on_links, self._pool.on_lost = self.fetcher.follow, self.fetcher.add
-        self._pool.on_chunk = checkpoints.save_chunk
+        self._pool.on_screened, self._pool.on_chunk = self.fetcher.screened, checkpoints.save_chunk
         self._next_tick = 0.0
         self._next_checkpoint = time.monotonic() + fetch.checkpoint
 
@@ -97,6 +110,10 @@ class FetchLoop:
                 if self._checkpoints.stop_now or max(self.fetcher.queues.next_time(), time.monotonic()) >= deadline:
                     break
             done = self.fetcher.queues.next_time() == float("inf") and not len(self._transport)
+            # Doubts are heard even after the deadline, or a short time limit might never see one settled.
+            self.fetcher.pause_pages()
+            self._fetch(float("inf"))
+            self._drain()
             self._transport.close()
             self.fetcher.finish(aborted=self._checkpoints.stop_now)
             self._drain()
@@ -126,6 +143,8 @@ class FetchLoop:
                 fetcher.dispatch(queue, now)
             next_start = queues.next_time()
             if not len(transport) and pool.is_idle and max(now, next_start) >= deadline:
+                if fetcher.inquiries.open_waiting(all_now=True):
+                    continue
                 return
             if not may_start or len(transport) >= transport.capacity:
                 next_start = float("inf")
@@ -151,6 +170,7 @@ class FetchLoop:
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + min(_TICK, self._checkpoint_every)
             self._pool.replace_hung()
+            self.fetcher.inquiries.open_waiting(all_now=False)
             self._checkpoints.report(self.fetcher.tally, self.fetcher.queued())
             if now >= self._next_checkpoint:
                 self._next_checkpoint = now + self._checkpoint_every

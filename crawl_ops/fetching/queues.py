@@ -7,19 +7,30 @@ from itertools import count
 
 from crawl_ops.fetching.jobs import Job
 
+_FIRST_WINDOW, _LAST_WINDOW = 4, 64
+
 
 class Queue:
     """The jobs of one host, domain or address. Times are on the monotonic clock."""
 
-    __slots__ = ("active", "connections", "delay", "jobs", "last_end", "listed", "not_before")
+    __slots__ = ("active", "connections", "delay", "errands", "jobs", "last_end", "listed", "not_before", "pauses")
 
     def __init__(self, delay: float, connections: int) -> None:
         self.delay = delay
         self.connections = connections
         self.jobs: deque[Job] = deque()
-        self.active = 0
+        self.errands: list[Job] = []
+        """Requests for robots.txt, a witness or a login. They go first, and are not paused."""
+        self.active = self.pauses = 0
         self.not_before = self.last_end = float("-inf")
         self.listed = False
+
+    @property
+    def is_ready(self) -> bool:
+        return self.active < self.connections and bool(self.errands or (self.jobs and not self.pauses))
+
+    def pop(self) -> Job:
+        return self.errands.pop() if self.errands else self.jobs.popleft()
 
     def hold(self, until: float) -> None:
         self.not_before = max(self.not_before, until)
@@ -44,12 +55,20 @@ class Queues:
             self.offer(queue)
 
     def push_front(self, queue: Queue, jobs: Iterable[Job]) -> None:
-        queue.jobs.extendleft(reversed(list(jobs)))
+        for job in reversed(list(jobs)):
+            (queue.errands.append if job.errand or job.robots_of else queue.jobs.appendleft)(job)
+        self.offer(queue)
+
+    def pause(self, queue: Queue) -> None:
+        queue.pauses += 1
+
+    def resume(self, queue: Queue) -> None:
+        queue.pauses -= 1
         self.offer(queue)
 
     def offer(self, queue: Queue) -> None:
         """List a queue again, if it has a job and a free connection."""
-        if queue.jobs and not queue.listed and queue.active < queue.connections:
+        if not queue.listed and queue.is_ready:
             queue.listed = True
             heapq.heappush(self._waiting, (queue.not_before, next(self._order), queue))
 
@@ -57,7 +76,7 @@ class Queues:
         """Return when the next job may start."""
         while self._waiting:
             listed_for, _, queue = self._waiting[0]
-            if queue.jobs and queue.active < queue.connections and listed_for >= queue.not_before:
+            if queue.is_ready and listed_for >= queue.not_before:
                 return listed_for
             heapq.heappop(self._waiting)
             queue.listed = False
@@ -81,3 +100,31 @@ class Queues:
         queue.last_end = now
         queue.hold(now + queue.delay)
         self.offer(queue)
+
+
+class SlowStart:
+    """Keeps a quick host from running far ahead of the parsers until they have seen that its pages are real.
+
+    Otherwise a site that shows one stand-in for everything would be asked for all its pages before that is known.
+    """
+
+    def __init__(self, queues: Queues) -> None:
+        self._queues = queues
+        self._unscreened: dict[Queue, set[str]] = {}
+        self._windows: dict[Queue, int] = {}
+        self._paused: set[Queue] = set()
+
+    def sent(self, queue: Queue, url: str) -> None:
+        if (window := self._windows.get(queue, _FIRST_WINDOW)) > _LAST_WINDOW:
+            return
+        (urls := self._unscreened.setdefault(queue, set())).add(url)
+        if len(urls) >= window and queue not in self._paused:
+            self._paused.add(queue)
+            self._queues.pause(queue)
+
+    def screened(self, queue: Queue, url: str) -> None:
+        (urls := self._unscreened.get(queue, set())).discard(url)
+        if not urls and self._unscreened.pop(queue, None) is not None and queue in self._paused:
+            self._paused.remove(queue)
+            self._windows[queue] = 4 * self._windows.get(queue, _FIRST_WINDOW)
+            self._queues.resume(queue)

@@ -24,6 +24,8 @@ class Request(NamedTuple):
     """The guard does not check its address."""
     may_resend: bool
     """It may be repeated at once if a reused connection dies, since its host has no delay."""
+    form: bytes | None = None
+    """The URL-encoded body of a POST."""
 
 
 @dataclass(slots=True)

@@ -34,6 +34,7 @@ _MAY_HAVE_COPY = f"status NOT IN {WITHOUT_COPY}"
 _BEST_FIRST = "last_fetch DESC NULLS LAST, next_fetch DESC NULLS LAST, line"
 _OF_A_FETCH = "status, reason, retries, next_fetch, fetch_interval, own_interval, fixed_interval, score, last_fetch"
 _OF_A_FETCH += ", previous_fetch, http_status, redirect, last_segment, kind, reason_code"
+_OF_A_FETCH += ", lastmod, parent_text, repeats"
 _OF_A_COPY = ", ".join(COPY_COLUMNS)
 
 _AS_ATTEMPT = f"""* EXCLUDE (line) REPLACE (

@@ -78,7 +78,7 @@ def _batches(rows: Iterator[Row], on_bad: Callable[[str], None]) -> Iterator[pa.
         try:
             record = _from_cells(row)
             if row["jobstreamRecord"]:
-                _add_record_extras(record, row, json.loads(row["jobstreamRecord"]))
+                _add_record_extras(record, row, _extras(row["jobstreamRecord"]))
             if row["jobstreamPage"] or row["content"] is not None or row["text"] is not None:
                 _add_page(record, row)
             held.append(record)
@@ -139,6 +139,11 @@ def _from_cells(row: Row) -> Row:
     }
 
 
+def _extras(cell: str) -> Row:
+    extras: Row = json.loads(cell)
+    return {**extras, "content_hash": bytes.fromhex(extras.get("content_hash", "")) or None}
+
+
 def _add_record_extras(record: Row, row: Row, extras: Row) -> None:
     """Restore a record's exact values, except where another program has changed a cell since the sync."""
     exact = {**{name: extras.get(name) for name in RECORD_EXTRAS}, "retries": record["retries"]}
@@ -152,7 +157,7 @@ def _add_record_extras(record: Row, row: Row, extras: Row) -> None:
 
 
 def _add_page(record: Row, row: Row) -> None:
-    extras = json.loads(row["jobstreamPage"] or "{}")
+    extras = _extras(row["jobstreamPage"] or "{}")
     record.update({PAGE + name if name in _OF_BOTH else name: extras[name] for name in PAGE_EXTRAS if name in extras})
     pairs = sorted((row["headers"] or {}).items())
     if len(order := extras.get("headers", ())) == len(pairs):

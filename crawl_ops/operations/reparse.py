@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from crawl_ops.crawldb.duplicates import deduplicate
 from crawl_ops.crawldb.scores import set_plugin_scores
 from crawl_ops.errors import InputError
-from crawl_ops.fetching.workers.replay import Replay
+from crawl_ops.fetching.workers.replay import ROUND_BYTES, Replay
 from crawl_ops.processes import usable_cores
 from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.storage.chunks import is_copy, row_groups
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 300.0
 """The work that an interruption may cost. Each commit rewrites regions of the crawldb, so they are not frequent."""
-ROUND_BYTES = 64 * 2**20
 _SEGMENT_PAGES = 500_000
 _REPORT_SECONDS = 10.0
 _PROGRESS = "reparse.json"
@@ -147,11 +146,11 @@ def _write_segment(
 def _repoint(crawl: Crawl, segment: Segment, sources: Path) -> None:
     """Commit a segment and point its pages' records at it, but for those refetched or removed since."""
     select = """
-        SELECT key, $segment AS page_segment, edits.kind, edits.canonical
+        SELECT key, $segment AS page_segment, edits.kind, edits.canonical, edits.content_hash, edits.text_signature
         FROM edits JOIN old USING (key) WHERE old.page_segment = edits.source"""
     with database(crawl) as db:
         query = f"""
-            SELECT key, kind, canonical, earlier.page_segment AS source
+            SELECT key, kind, canonical, content_hash, text_signature, earlier.page_segment AS source
             FROM {downloaded_sql(crawl, segment.chunks, CHUNK)} JOIN {parquet([sources])} earlier USING (key)"""
         edit = Edit("crawldb", [sorted_file(crawl, db, query)], select, {"segment": segment.name})
 

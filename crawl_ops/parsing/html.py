@@ -11,6 +11,7 @@ from crawl_ops.parsing.links import Links, tidy_anchor
 from crawl_ops.parsing.nesting import flatten
 from crawl_ops.parsing.record import Parsed
 from crawl_ops.parsing.source import Source
+from crawl_ops.parsing.substance import substance
 from crawl_ops.parsing.text import tidy_lines
 
 _OPTIONS = int(LexborDocumentOptions.WO_EVENTS)
@@ -80,6 +81,8 @@ def parse_html(source: Source) -> Parsed:
     parsed.text = tidy_lines(body.text_lexbor(), "\0") if body else ""
     if source.markdown:
         _add_markdown(html, source.links.base, parsed)
+    if source.noise is not None:
+        parsed.substance = substance(html, source.noise)
     return parsed
 
 

@@ -71,11 +71,18 @@ class Parser:
         self._resolver = Resolver(rewrite)
         self._parsers = _BUILT_IN | {name.lower(): _checked(parser) for name, parser in (parsers or {}).items()}
 
-    def parse(self, url: str, body: bytes, headers: Mapping[str, str], expect_sitemap: bool = False) -> Parsed:
+    def parse(
+        self,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        expect_sitemap: bool = False,
+        noise: tuple[str, ...] | None = None,
+    ) -> Parsed:
         """The record of a response from the normalised `url`. Bad input gives a `note`, not an exception."""
         links = Links(url, self._resolver, self._max_links, time.time() - self._max_age if self._max_age else None)
         declared, label = sniff.read_content_type(headers.get("content-type", "")[:1000])
-        source = Source(url, body, declared or sniff.BINARY, label, links, self._agent, self._markdown)
+        source = Source(url, body, declared or sniff.BINARY, label, links, self._agent, self._markdown, noise)
         try:
             parsed = self._parse_body(source, declared, expect_sitemap)
             if "refresh" in headers:

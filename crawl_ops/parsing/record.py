@@ -31,6 +31,8 @@ class Parsed:
     links: list[Link] = field(default_factory=list)
     note: str | None = None
     """Why the response was not parsed, or only in part."""
+    substance: str | None = None
+    """What counts toward `content_hash`, where that is not the text and the links."""
 
     def add_note(self, note: str) -> None:
         self.note = f"{self.note}; {note}" if self.note else note

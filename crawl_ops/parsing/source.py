@@ -23,6 +23,8 @@ class Source:
     """The crawler's robots token, in lower case."""
     markdown: bool
     """Whether `Parsed.markdown` is wanted."""
+    noise: tuple[str, ...] | None = None
+    """The CSS selectors that `Parsed.substance` leaves out. None if it is not wanted."""
 
 
 class ContentParser(Protocol):

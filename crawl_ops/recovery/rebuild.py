@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crawl_ops.crawldb.discovery import admit_targets
+from crawl_ops.crawldb.discovery import NO_PARENT, admit_targets
+from crawl_ops.crawldb.holds import believed_sql
 from crawl_ops.crawldb.hosts import NEWEST_STATES
 from crawl_ops.crawldb.sites import NEW_SITES, sites_table
 from crawl_ops.crawldb.transitions import FETCH_STRUCT, updates_edit, updates_sql
@@ -118,7 +119,8 @@ def _replay_records(crawl: Crawl, db: Database, draft: Manifest, part: Manifest,
             then = replace(part, removed_hosts=version.removed_hosts)
             part = replace(apply_edit(crawl, db, then, updates_edit(crawl, db, then, files)), removed_hosts=())
             seen = version.version - 1
-    attempts = downloaded_sql(crawl, (segment.fetches for segment in draft.segments), FETCHES)
+    saved = downloaded_sql(crawl, (segment.fetches for segment in draft.segments), FETCHES)
+    attempts = believed_sql(saved, saved)
     # The copy first, since "not modified" says nothing without one.
     for outcomes in (f"IN {STORED}", f"NOT IN {Outcome.INTERIM, Outcome.DEFERRED}"):
         query = f"""
@@ -151,7 +153,7 @@ def _follow_feed(
     db.execute(f"DELETE FROM {noted} WHERE removed OR key IN (SELECT key FROM {table_sql(crawl, part)})")
     edges = f"""
         SELECT url AS target, NULL::VARCHAR AS site, (NOT seed)::INT AS depth, 0 AS hops, false AS sitemap,
-               NULL::DOUBLE AS modified FROM {noted}"""
+               NULL::DOUBLE AS modified, {NO_PARENT} FROM {noted}"""
     admitted, _ = admit_targets(crawl, db, draft, edges)
     updates = updates_sql(admitted, f"(SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM {noted})")
     return apply_edit(crawl, db, part, updates_edit(crawl, db, part, [sorted_file(crawl, db, updates)]))

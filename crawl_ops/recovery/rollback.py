@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crawl_ops.batches.batch import Batch, open_batch
 from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.holds import make_held_due
 from crawl_ops.crawldb.hosts import NOT_REMOVED, latest_hosts
 from crawl_ops.errors import DamageError, InputError
 from crawl_ops.recovery.pointers import mend_pointers
@@ -14,7 +15,7 @@ from crawl_ops.storage.attempts import without_attempts
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database, name_values, parquet
 from crawl_ops.storage.manifest import File, Manifest, Merge, Region
-from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file
+from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file, table_sql
 from crawl_ops.storage.schemas import COPY_COLUMNS, CRAWLDB, TABLES
 from crawl_ops.storage.statuses import Status
 
@@ -34,11 +35,12 @@ _ADDED_SITES = """
           IS NOT DISTINCT FROM (merged.mode, merged.fetch_interval, merged.max_pages)"""
 
 # The requests were made all the same, so a host's robots rules and the waits that it asked for stay.
+# So does a hold, which has changed no page: without it the site would only be asked, and held, again.
 _OWN_BACK_OFFS = """
     SELECT key, coalesce(earlier.failures, 0) AS failures, earlier.blocked_until, earlier.reason,
            coalesce(earlier.asked, false) AS asked
     FROM edits JOIN old USING (key)
-    WHERE NOT old.asked
+    WHERE NOT old.asked AND old.held_since IS NULL
       AND (earlier.failures, earlier.blocked_until) IS DISTINCT FROM (old.failures, old.blocked_until)"""
 
 
@@ -104,6 +106,7 @@ def _undo(crawl: Crawl, db: Database, draft: Manifest, merge: Merge, before: Man
     changed = {table: _merged_rows(crawl, db, table, before, after) for table in selects}
     for table, select in selects.items():
         draft = apply_edit(crawl, db, draft, Edit(table, changed[table], select, {"now": time.time()}))
+    draft = make_held_due(crawl, db, draft, table_sql(crawl, draft, "hosts"))
     segments = [segment for segment in draft.segments if segment.name not in merge.segments]
     if set(after.segments) - set(draft.segments):
         # Compaction may have moved the merge's attempts, and dropped the copies that it superseded.

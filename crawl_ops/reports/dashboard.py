@@ -7,6 +7,7 @@ from functools import lru_cache
 from crawl_ops.batches.batch import batch_path, read_batch
 from crawl_ops.batches.progress import SplitProgress, progress
 from crawl_ops.batches.stop import stop_requested
+from crawl_ops.crawldb.holds import HeldSite, held_sites
 from crawl_ops.crawldb.hosts import blocked_hosts
 from crawl_ops.steps.stats import Report, Totals, summed, totals_of
 from crawl_ops.storage.crawl import Crawl
@@ -50,6 +51,7 @@ class HostFigures:
     blocked: list[tuple[str, float, str | None]]
     """Host, until when and why."""
     blocked_count: int
+    held: list[HeldSite]
 
 
 @dataclass(frozen=True)
@@ -128,4 +130,4 @@ def _hosts(crawl: Crawl, master: Manifest) -> HostFigures:
             ORDER BY response_time + coalesce(delay, 0) DESC, host LIMIT {ROWS}"""
         blocked = blocked_hosts(db, hosts)
         longest = [(each.host, each.until.timestamp(), each.reason) for each in blocked[: -ROWS - 1 : -1]]
-        return HostFigures(db.execute(slow).fetchall(), longest, len(blocked))
+        return HostFigures(db.execute(slow).fetchall(), longest, len(blocked), held_sites(db, hosts))

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from crawl_ops.batches.batch import open_batch
+from crawl_ops.crawldb.holds import held_sites
 from crawl_ops.crawldb.hosts import blocked_hosts
 from crawl_ops.crawldb.page_caps import NEVER_TRIED
 from crawl_ops.crawldb.sites import load_scope, stored_url
@@ -34,6 +35,7 @@ class Verdict(StrEnum):
     FAILED = "failed"
     WAITING = "waiting"
     BLOCKED_HOST = "blocked host"
+    HELD = "held"
     DISALLOWED = "disallowed"
     PAGE_CAP = "page cap"
     OUT_OF_SCOPE = "out of scope"
@@ -83,11 +85,15 @@ class _Inquiry:
         if record is None:
             return replace(self._unknown(), host=host)
         verdict, why = self._known(record)
+        for site in held_sites(self._db, self._own_host()):
+            verdict, why = Verdict.HELD, f"{'Its stored copy is kept. ' * bool(record['page_segment'])}{site}."
         return Explanation(self._url, verdict, why, record, self._page(record), self._attempt(record), host)
 
     def _known(self, record: Row) -> tuple[Verdict, str]:
         reason = record["reason"]
         match record["status"]:
+            case Status.FETCHED | Status.NOTMODIFIED if record["reason_code"] == Reason.WALL:
+                return Verdict.STORED, "Stored, but it is a login page or a challenge, so it is left out of the index."
             case Status.FETCHED:
                 return Verdict.STORED, "Fetched and stored" + (f", but not whole: {reason}." if reason else ".")
             case Status.NOTMODIFIED:
@@ -146,6 +152,8 @@ class _Inquiry:
             return because(Verdict.OUT_OF_SCOPE, f"it is {refusal} ({scope.limits.mode}). Inject it to crawl its site.")
         if refusal:
             return because(Verdict.TOO_DEEP if refusal is Refusal.TOO_DEEP else Verdict.FILTERED, f"{refusal}.")
+        if link and link["trap"]:
+            return because(Verdict.FILTERED, f"the link to it is {Refusal.TRAP}.")
         if link and link["nofollow"] and self._settings.scope.obey_nofollow:
             return because(Verdict.NOFOLLOW, "the links to it are marked nofollow (see scope.obey_nofollow).")
         if self._is_disallowed():
@@ -153,6 +161,8 @@ class _Inquiry:
         if link:
             return because(Verdict.WAITING, "it was ruled out or removed after that page was fetched. Inject it.")
         pages = "no fetched page" if whole else f"none of the {PAGES_SEARCHED:,} nearest pages"
+        for held in held_sites(self._db, self._own_host()):
+            return because(Verdict.HELD, f"{pages} links to it. {held}.")
         if blocked := self._blocked():
             return because(Verdict.BLOCKED_HOST, f"{pages} links to it. {blocked}")
         if isinstance(site, Site) and (cap := self._reached_cap(scope, site)):
@@ -174,12 +184,13 @@ class _Inquiry:
         query = f"""
             WITH copies AS (
                 SELECT url, depth, fetched_at, coalesce(redirect = $url, false) AS redirect,
+                       reason_code IS NOT DISTINCT FROM '{Reason.TRAP}' AS trap,
                        [link.nofollow FOR link IN links IF link.target = $url] AS marks
                 FROM {pages} WHERE outcome IN {(*STORED, *WITHOUT_COPY)}
                 QUALIFY row_number() OVER (PARTITION BY url ORDER BY fetched_at DESC) = 1
             )
-            SELECT url, redirect, NOT redirect AND list_bool_and(marks) AS nofollow
-            FROM copies WHERE redirect OR len(marks) > 0 ORDER BY nofollow, depth, url"""
+            SELECT url, redirect, trap, NOT redirect AND list_bool_and(marks) AS nofollow
+            FROM copies WHERE redirect OR len(marks) > 0 ORDER BY trap, nofollow, depth, url"""
         return self._first(query, url=self._url), rows == sum(chunk.rows for chunk in chunks)
 
     def _reached_cap(self, scope: Scope, site: Site | None) -> str | None:
@@ -190,9 +201,11 @@ class _Inquiry:
         setting = "its seed's max_pages" if cap.column == "site" else "scope.max_pages_per_host"
         return f"{cap.name} has reached {setting}, {cap.limit:,}" if tried >= cap.limit else None
 
+    def _own_host(self) -> str:
+        return f"(FROM {self._table('hosts', host_key(self._host_name))} WHERE host = {literal(self._host_name)})"
+
     def _blocked(self) -> str | None:
-        own = f"(FROM {self._table('hosts', host_key(self._host_name))} WHERE host = {literal(self._host_name)})"
-        for blocked in blocked_hosts(self._db, own):
+        for blocked in blocked_hosts(self._db, self._own_host()):
             return f"Its host is left alone until {blocked.until:%Y-%m-%d %H:%M} UTC: {blocked.reason}."
         return None
 

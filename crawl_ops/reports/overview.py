@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow.parquet as pq
 
+from crawl_ops.crawldb.holds import HeldSite, believed_sql, held_sites
 from crawl_ops.crawldb.hosts import BlockedHost, blocked_hosts
 from crawl_ops.crawldb.page_caps import PageCaps
 from crawl_ops.storage.crawl import Crawl
@@ -12,7 +13,7 @@ from crawl_ops.storage.database import database, in_place_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
 from crawl_ops.storage.schemas import CHUNK
-from crawl_ops.storage.statuses import Outcome
+from crawl_ops.storage.statuses import STORED, Outcome
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,25 @@ class Overview:
     capped: list[tuple[str, int]]
     """The hosts and sites that have reached a page cap, and how many of their URLs wait behind it."""
     blocked: list[BlockedHost]
+    held: list[HeldSite]
 
 
 def overview(crawl: Crawl, master: Manifest, segments: Collection[str], titles: int) -> Overview:
     chunks = [chunk for segment in master.segments if segment.name in segments for chunk in segment.chunks]
     with database(crawl) as db:
-        pages = in_place_sql(crawl, db, chunks, CHUNK)
+        saved = in_place_sql(crawl, db, chunks, CHUNK)
+        pages = believed_sql(saved, saved)
         titled = f"SELECT title, url FROM {pages} WHERE title <> '' AND outcome = '{Outcome.FETCHED}' LIMIT {titles}"
         shortened = f"""
             SELECT CASE truncated_by WHEN 'length' THEN 'cut off at fetch.max_bytes'
                                      WHEN 'time' THEN 'cut off at fetch.timeout' ELSE note END AS cause, count(*)
-            FROM {pages} WHERE cause IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
+            FROM {pages} WHERE cause IS NOT NULL AND outcome IN {STORED} GROUP BY 1 ORDER BY 2 DESC, 1"""
         return Overview(
             db.execute(titled).fetchall(),
             dict(db.execute(shortened).fetchall()),
             PageCaps(crawl, db, master).reached(),
             blocked_hosts(db, table_sql(crawl, master, "hosts")),
+            held_sites(db, table_sql(crawl, master, "hosts")),
         )
 
 

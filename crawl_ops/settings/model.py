@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from crawl_ops.errors import InputError
 from crawl_ops.settings.durations import DAY
+from crawl_ops.settings.secrets import is_secret_name
 from crawl_ops.settings.value_types import (
     Count,
     FilePath,
+    FormFields,
     Headers,
     HeaderText,
     HostName,
+    LoginUrl,
     Names,
     Patterns,
     Period,
@@ -26,10 +29,12 @@ from crawl_ops.settings.value_types import (
     Rules,
     Seconds,
     Secret,
+    Selectors,
     Size,
     Token,
 )
 from crawl_ops.urls.filters import DEFAULT_DROP_PARAMS
+from crawl_ops.urls.key import host_of
 
 
 class Section(BaseModel):
@@ -92,6 +97,7 @@ class FetchSettings(Section):
     checkpoint: Period = Field(30.0, description="The work that a crash may cost.")
     follow: bool = Field(True, description="A split with room left fetches the new links that it finds.")
     parse: bool = Field(True, description="False stores pages without text or links, to be parsed later.")
+    cookies: bool = Field(False, description="Send each host the cookies that it has set during the fetch.")
     retries: Annotated[int, Field(ge=0, le=10)] = Field(
         2, description="Further tries, within one fetch, after a passing failure."
     )
@@ -128,6 +134,13 @@ class RecrawlSettings(Section):
     min_interval: Period = Field(60.0, description="The adaptive schedule's lower bound.")
     max_interval: Period = Field(90.0 * DAY, description="The bound on an interval that grows.")
     max_failures: Count = Field(3, description="Failed fetches in a row that make a URL gone.")
+    hold: Seconds = Field(
+        14.0 * DAY, description="A held site that answers only 404 for this long is believed. 0 turns holds off."
+    )
+    compare: Literal["bytes", "content"] = Field(
+        "bytes", description="`content` stores no new copy of a page whose `content_hash` is unchanged."
+    )
+    ignore: Selectors = Field((), description="CSS selectors of the parts of a page that `content_hash` leaves out.")
 
 
 class DedupSettings(Section):
@@ -160,6 +173,16 @@ class SubmissionSettings(Section):
     max_pending: Annotated[Count, Field(le=10_000)] = Field(100, description="Proposals that may wait at once.")
 
 
+class LoginSettings(Section):
+    url: LoginUrl = Field(description="The page with the login form: a URL on this host, or a path.")
+    fields: FormFields = Field(
+        description="The values to fill in, by their names in the form. A password is written as `${NAME}`."
+    )
+    check: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="A text that only a logged-in page has."
+    )
+
+
 class HostSettings(Section):
     delay: Seconds | None = Field(None, description="In place of `fetch.delay`.")
     per_host: Annotated[Count, Field(le=1000)] | None = Field(None, description="In place of `fetch.per_host`.")
@@ -168,6 +191,11 @@ class HostSettings(Section):
     password: Secret | None = Field(
         None, description="A reference such as `${SITE_PASSWORD}`, never the password itself."
     )
+    login: LoginSettings | None = Field(None, description="A form to log in by before each fetch; see below.")
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.login or self.username is not None or any(map(is_secret_name, self.headers)))
 
 
 _NO_HOST_SETTINGS = HostSettings.model_construct()
@@ -187,6 +215,18 @@ class Settings(Section):
     submissions: SubmissionSettings = Field(default_factory=SubmissionSettings.model_construct)
     hosts: dict[HostName, HostSettings] = {}
 
+    @field_validator("hosts")
+    @classmethod
+    def _logins_stay_on_their_hosts(cls, hosts: dict[str, HostSettings]) -> dict[str, HostSettings]:
+        for name, own in hosts.items():
+            if own.login and not own.login.url.startswith("/") and host_of(own.login.url) != name:
+                raise ValueError(f"the login.url of {name} is on another host, and credentials go only to their own")
+        return hosts
+
+    @property
+    def hosts_with_credentials(self) -> list[str]:
+        return [name for name, own in self.hosts.items() if own.has_credentials]
+
     def of_host(self, host: str) -> HostSettings:
         return self.hosts.get(host, _NO_HOST_SETTINGS)
 
@@ -203,7 +243,7 @@ def sections() -> dict[str, type[Section]]:
     """Return each section's model by its name; that of the per-host overrides is `hosts.HOST`."""
     fields = Settings.model_fields.items()
     found: dict[str, Any] = {name: field.annotation for name, field in fields if name != "hosts"}
-    return {**found, "hosts.HOST": HostSettings}
+    return {**found, "hosts.HOST": HostSettings, "hosts.HOST.login": LoginSettings}
 
 
 def validate(values: Mapping[str, Any], origin: str) -> Settings:
@@ -259,6 +299,8 @@ def _typed(key: str, value: Any) -> Any:
 
 def _is_text(key: str) -> bool:
     section, _, name = key.partition(".")
+    if section == "hosts":
+        return key.endswith(".login.check") or ".login.fields." in key
     field = sections()[section].model_fields.get(name) if section in sections() else None
     return field is not None and get_origin(field.annotation) is not tuple and str in get_args(field.annotation)
 
@@ -267,7 +309,13 @@ def _path(key: str) -> list[str]:
     """Split a dotted key. A host's name has dots of its own, so it ends where a per-host setting begins."""
     if key.startswith("hosts."):
         names = "|".join(HostSettings.model_fields)
-        match = re.fullmatch(rf"hosts\.(.+?)\.(headers)\.(.+)|hosts\.(.+)\.({names})", key)
+        forms = (
+            r"(.+?)\.(headers)\.(.+)",
+            r"(.+?)\.(login)\.(fields)\.(.+)",
+            rf"(.+)\.({names})",
+            r"(.+)\.(login)\.(\w+)",
+        )
+        match = re.fullmatch(rf"hosts\.(?:{'|'.join(forms)})", key)
         return ["hosts", *filter(None, match.groups())] if match else key.split(".", 1)
     return key.split(".", 1)
 
@@ -299,6 +347,8 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _error_message(error: Any) -> str:
     parts = [str(part) for part in error["loc"] if isinstance(part, str) and "[" not in part]
     key = ".".join(parts)
+    if error["type"] == "model_type" and parts[0] == "hosts" and len(parts) > 2:
+        return f'"{key}" is a section. Set its keys: {", ".join(LoginSettings.model_fields)}.'
     if error["type"] == "model_type" and parts[0] == "hosts":
         return f'"{key}" is not a setting. A host takes {", ".join(HostSettings.model_fields)}.'
     if error["type"] == "model_type":

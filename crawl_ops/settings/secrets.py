@@ -8,6 +8,7 @@ from crawl_ops.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{(?:conn\.([\w.-]+)\.(login|password)|(\w+))\}")
 _SECRET_HEADER = re.compile(r"authorization|cookie|token|secret|password|api-?key", re.IGNORECASE)
+_SECRET_FIELD = re.compile(r"pass|pwd|secret|token|^(?:p|pw|pin)$", re.IGNORECASE)
 _lookup: Callable[[str, str], str] | None = None
 
 
@@ -46,8 +47,21 @@ def check_reference(text: str) -> str:
 def check_header(name: str, value: str) -> None:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError(f"{name!r} is not a header name")
-    if _SECRET_HEADER.search(name):
+    if is_secret_name(name):
         check_reference(value)
+
+
+def is_secret_name(header: str) -> bool:
+    return _SECRET_HEADER.search(header) is not None
+
+
+def check_form_fields(fields: dict[str, str]) -> dict[str, str]:
+    """Refuse a password in plain text. A form may call it anything, so one field at least must be a reference."""
+    check_reference(" ".join(fields.values()))
+    for name, value in fields.items():
+        if _SECRET_FIELD.search(name):
+            check_reference(value)
+    return fields
 
 
 def check_proxy(url: str) -> str:

@@ -9,9 +9,9 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from crawl_ops.settings.durations import DAY, parse_duration
-from crawl_ops.settings.secrets import check_header, check_proxy, check_reference
+from crawl_ops.settings.secrets import check_form_fields, check_header, check_proxy, check_reference
 from crawl_ops.urls.filters import check_pattern, check_rewrite, check_rule
-from crawl_ops.urls.normalise import normalise_host
+from crawl_ops.urls.normalise import normalise, normalise_host
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmg])(i)?)?b?", re.IGNORECASE)
 
@@ -108,6 +108,24 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _selector(text: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+    try:
+        LexborHTMLParser("").css(text)
+    except SelectolaxError:
+        raise ValueError(f'"{text}" is not a CSS selector') from None
+    return text
+
+
+def _login_url(text: str) -> str:
+    if re.match(r"/(?![/\\])", text):
+        return text
+    if not (url := normalise(text)) or "@" in re.split("[/?#]", text.partition("//")[2])[0]:
+        raise ValueError("give a path such as /login, or an http or https URL with no password in it")
+    return url
+
+
 def check_plugin_name(name: str) -> str:
     """Refuse a name that is not a plugin's: a crawl's folder may be a stranger's, and must not run any code."""
     if not re.fullmatch(r"[\w-]+|jobstream_\w+(\.\w+)*:\w+", name, re.ASCII):
@@ -136,4 +154,7 @@ FilePath = Annotated[str, AfterValidator(_absolute)]
 Pins = Annotated[tuple[Annotated[str, AfterValidator(_pin)], ...], BeforeValidator(_pins)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 Secret = Annotated[str, AfterValidator(check_reference)]
+FormFields = Annotated[dict[str, str], AfterValidator(check_form_fields)]
+LoginUrl = Annotated[str, AfterValidator(_login_url)]
+Selectors = Annotated[tuple[Annotated[str, AfterValidator(_selector)], ...], BeforeValidator(_listed)]
 HostName = Annotated[str, AfterValidator(_host)]

@@ -40,18 +40,22 @@ def page_changes(
     cursor: Cursor | None,
     columns: Sequence[str] = ("removed", *PAGE),
     where: str | None = None,
+    *,
+    ignore_noise: bool = False,
 ) -> Iterator[pa.Table]:
     """Removals, then additions and changes. With no usable cursor every page is an addition.
 
-    A changed page that does not meet `where` is a removal, since it may have met it before. Bad columns or a bad
-    `where` are refused by the call itself, before any row is asked for.
+    A changed page that does not meet `where` is a removal, since it may have met it before. With `ignore_noise`, one
+    whose `content_hash` is what it was at the cursor has not changed. Bad columns or a bad `where` are refused by the
+    call itself, before any row is asked for.
     """
     schema = change_schema(columns)
-    return _changes(crawl, master, cursor, schema, None if where is None else _matching(crawl, master, where))
+    matching = None if where is None else _matching(crawl, master, where)
+    return _changes(crawl, master, cursor, schema, matching, ignore_noise)
 
 
 def _changes(
-    crawl: Crawl, master: Manifest, cursor: Cursor | None, schema: pa.Schema, matching: Path | None
+    crawl: Crawl, master: Manifest, cursor: Cursor | None, schema: pa.Schema, matching: Path | None, ignore_noise: bool
 ) -> Iterator[pa.Table]:
     live = f"""
         SELECT key, page_segment, status = '{Status.DUPLICATE}' AS duplicate FROM {table_sql(crawl, master)}
@@ -59,6 +63,8 @@ def _changes(
     with database(crawl) as db:
         records = f"SELECT *, 'added' AS change, false AS removed FROM ({live})"
         if changed := changes_sql(crawl, master, cursor, pages_only=True):
+            if ignore_noise:
+                changed = _without_noise(changed, table_sql(crawl, master))
             db.execute(f"CREATE TEMP TABLE touched AS FROM {changed} LEFT JOIN ({live}) USING (key)")
             removals = "SELECT key, url, 'removed' AS change, true AS removed FROM touched WHERE page_segment IS NULL"
             for batch in db.sql(removals).to_arrow_reader(_REMOVALS_AT_ONCE):
@@ -70,6 +76,13 @@ def _changes(
         needed = {*schema.names, *(["text"] if "text_hash" in schema.names else [])} - {"key"}
         for pages in read_copies(crawl, db, master, "records", [name for name in CHUNK.names if name in needed]):
             yield conform(_hashed(pages) if "text_hash" in needed else pages, schema)
+
+
+def _without_noise(changed: str, records: str) -> str:
+    return f"""(
+        FROM {changed} entry ANTI JOIN {records} record
+          ON record.key = entry.key AND content_hash = old_content_hash
+         AND (status = '{Status.DUPLICATE}') = was_duplicate)"""
 
 
 def _matching(crawl: Crawl, master: Manifest, where: str) -> Path:

@@ -33,6 +33,7 @@ class ExportOptions:
     changes: bool = False
     """Each row says what became of its page since the cursor, or since the crawl began."""
     since: Cursor | None = None
+    ignore_noise: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def export(crawl: Crawl, stream: IO[bytes], options: ExportOptions) -> Exported:
     master, columns = crawl.current(), _columns(options)
     start_over = why_start_over(crawl, master, options.since) if options.since else None
     result = Exported(Counter(), Cursor.at(master), start_over)
-    changes = page_changes(crawl, master, options.since, list(dict.fromkeys(["change", *columns])), options.where)
+    names = list(dict.fromkeys(["change", *columns]))
+    changes = page_changes(crawl, master, options.since, names, options.where, ignore_noise=options.ignore_noise)
 
     def tables() -> Iterator[pa.Table]:
         if start_over and options.format is not ExportFormat.WARC:

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crawl_ops.batches.split import unfinished_split
+from crawl_ops.crawldb.holds import LAST_GOOD
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.names import queue_names
 from crawl_ops.steps.inject import Injected
@@ -14,8 +15,11 @@ from crawl_ops.storage.segments import SegmentFolder
 
 FETCH_LIST = pa.schema(
     [
-        *map(CRAWLDB.field, ("url", "site", "depth", "hops", "score", "kind", "signature", "etag", "last_modified")),
+        *map(CRAWLDB.field, ("url", "site", "depth", "hops", "score", "kind", "parent_text", "repeats")),
+        *map(CRAWLDB.field, ("signature", "etag", "last_modified")),
         ("has_copy", pa.bool_()),
+        *map(CRAWLDB.field, ("text_signature", "content_hash")),
+        ("last_good", pa.float64()),
     ]
 )
 """The columns of a fetch list that become a Job's fields, in their order."""
@@ -35,7 +39,8 @@ def generate(crawl: Crawl, split: str) -> int:
         queues = queue_names(hosts, fetch.queue_by, fetch.resolve)
         db.register("queues", pa.table({"host": hosts, "queue": [queues[h] for h in hosts]}, _QUEUES))
         query = f"""
-            SELECT url, site, depth, hops, score, kind, signature,
+            SELECT url, site, depth, hops, score, kind, parent_text, repeats, signature,
+                   text_signature, content_hash, {LAST_GOOD} AS last_good,
                    page_segment IS NOT NULL AND NOT coalesce(incomplete, false) AS has_copy,
                    CASE WHEN has_copy THEN etag END AS etag,
                    CASE WHEN has_copy THEN last_modified END AS last_modified,

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.crawldb.due import DUE, due_params
+from crawl_ops.crawldb.holds import records_of, witnesses_sql
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, add_query, database, downloaded_sql, name_values, one, parquet
 from crawl_ops.storage.manifest import File, Manifest
-from crawl_ops.storage.regions import holding, regions_sql
+from crawl_ops.storage.regions import regions_sql
 from crawl_ops.storage.schemas import CRAWLDB, KEYS
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.urls.key import host_key
 
 MAX_KNOWN_KEYS = 1_000_000
 _COLUMNS = "url, key, host, site, depth, hops, score, kind, signature, etag, last_modified, page_segment, incomplete"
+_COLUMNS += ", parent_text, repeats, text_signature, content_hash, reason_code, retries, last_fetch"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Injected:
     follow: tuple[str, ...] = ()
     known: File | None = None
     """Every URL that the master has on those hosts."""
+    witnesses: File | None = None
 
 
 def inject(crawl: Crawl, split: str) -> int:
@@ -33,7 +35,9 @@ def inject(crawl: Crawl, split: str) -> int:
         master = crawl.current()
         with database(crawl) as db:
             records = _records(crawl, db, master, planned, folder)
-            injected = crawl.write_once(folder.injected, Injected(records, *_known(crawl, db, master, planned, folder)))
+            follow, known = _known(crawl, db, master, planned, folder)
+            witnesses = _witnesses(crawl, db, master, records, folder)
+            injected = crawl.write_once(folder.injected, Injected(records, follow, known, witnesses))
     return injected.records.rows
 
 
@@ -62,8 +66,7 @@ def _known(
     if not split.share.follow:
         return (), None
     name_values(db, "offered", "host", split.share.follow)
-    regions = holding(master, "crawldb", sorted(f"{host_key(host)}:" for host in split.share.follow))
-    records = regions_sql(crawl, regions)
+    records = records_of(crawl, master, split.share.follow)
     query = f"""
         CREATE TEMP TABLE followed AS
         SELECT host
@@ -74,3 +77,11 @@ def _known(
     return hosts, add_query(
         crawl, db, f"SELECT url FROM {records} SEMI JOIN followed USING (host)", folder.path, "known-"
     )
+
+
+def _witnesses(crawl: Crawl, db: Database, master: Manifest, records: File, folder: SegmentFolder) -> File | None:
+    if not master.count("pages"):
+        return None
+    hosts = f"SELECT DISTINCT host FROM {downloaded_sql(crawl, [records], CRAWLDB)}"
+    stored = records_of(crawl, master, [host for (host,) in db.execute(hosts).fetchall()])
+    return add_query(crawl, db, witnesses_sql(f"(FROM {stored} WHERE host IN ({hosts}))"), folder.path, "witnesses-")

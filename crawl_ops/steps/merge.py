@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from crawl_ops.batches.batch import batch_path, read_batch, read_staged
 from crawl_ops.crawldb.duplicates import deduplicate
+from crawl_ops.crawldb.holds import make_held_due
 from crawl_ops.crawldb.hosts import NEWEST_STATES, NOT_REMOVED
 from crawl_ops.crawldb.scores import set_plugin_scores
 from crawl_ops.crawldb.sites import NEW_SITES
@@ -13,9 +14,10 @@ from crawl_ops.errors import JobStreamError
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.attempts import without_hosts
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import database
+from crawl_ops.storage.database import database, parquet
 from crawl_ops.storage.manifest import Manifest, Merge
-from crawl_ops.storage.regions import Edit, apply_edit
+from crawl_ops.storage.regions import Edit, apply_edit, table_sql
+from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
 
@@ -55,6 +57,8 @@ def apply_segments(
         draft = apply_edit(crawl, db, draft, Edit("sites", paths["sites"], f"{NEW_SITES} WHERE {NOT_REMOVED}", removed))
         draft = apply_edit(crawl, db, draft, updates_edit(crawl, db, draft, paths["crawldb"], additions=additions))
         draft = apply_edit(crawl, db, draft, Edit("hosts", paths["hosts"], NEWEST_STATES, removed))
+        states = f"(FROM {table_sql(crawl, draft, 'hosts')} SEMI JOIN {parquet(paths['hosts'], HOSTS)} USING (key))"
+        draft = make_held_due(crawl, db, draft, states)
         draft = set_plugin_scores(crawl, db, draft, [each.segment for each in updates])
         draft = deduplicate(crawl, db, draft)
         segments = without_hosts(crawl, db, [each.segment for each in updates], draft.removed_hosts)

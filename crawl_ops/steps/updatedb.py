@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from crawl_ops.batches.split import unfinished_split
-from crawl_ops.crawldb.discovery import admit_targets, edges_sql
+from crawl_ops.crawldb.discovery import admit_targets, edges_sql, trapped_sql
+from crawl_ops.crawldb.earlier_hashes import earlier_hashes
+from crawl_ops.crawldb.holds import believed_sql
 from crawl_ops.crawldb.hosts import latest_hosts
 from crawl_ops.crawldb.scores import shares_sql
 from crawl_ops.crawldb.sites import limits_of, load_scope, sites_table
@@ -13,12 +15,14 @@ from crawl_ops.crawldb.transitions import updates_sql
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.frontier import named_sitemaps
 from crawl_ops.fetching.robots import Rules
+from crawl_ops.steps.fetch.parser_setup import parser_setup
+from crawl_ops.steps.inject import Injected
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, database, downloaded_sql, name_values, temp_table
+from crawl_ops.storage.database import Database, copy_to, count_rows, database, downloaded_sql, name_values, temp_table
 from crawl_ops.storage.manifest import File, Manifest, Segment
-from crawl_ops.storage.schemas import CHUNK, FETCHES
+from crawl_ops.storage.schemas import CHUNK, CRAWLDB, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import Outcome
+from crawl_ops.storage.statuses import Outcome, Reason
 from crawl_ops.urls.key import host_of
 from crawl_ops.urls.refusal import Refusal
 from crawl_ops.urls.scope import Scope, Site
@@ -37,6 +41,8 @@ class Updates:
     refused: dict[str, int] = field(default_factory=dict)
     """Link targets that stay out of the crawl, by reason."""
     plugin_failures: dict[str, int] = field(default_factory=dict)
+    narrowed: tuple[str, ...] = ()
+    """The folders on other domains that seeds redirect to. Nothing else is crawled there."""
 
     def files(self) -> list[File]:
         return [file for file in (self.crawldb, self.hosts, self.sites) if file]
@@ -62,42 +68,76 @@ def reduce_segment(crawl: Crawl, master: Manifest, segment: Segment) -> Updates:
 
     with database(crawl) as db:
         hosts = temp_table(db, "host_states", latest_hosts(crawl, [segment.name]))
+        attempts = downloaded_sql(crawl, [segment.fetches], FETCHES)
         last_attempts = f"""
-            FROM {downloaded_sql(crawl, [segment.fetches], FETCHES)} WHERE outcome <> '{Outcome.INTERIM}'
+            FROM {believed_sql(attempts, attempts)} WHERE outcome <> '{Outcome.INTERIM}'
             QUALIFY row_number() OVER (PARTITION BY key ORDER BY signature IS NULL, fetched_at DESC) = 1"""
         outcomes = temp_table(db, "outcomes", last_attempts)
-        new_sites = _redirected_seeds(crawl, db, master, outcomes)
+        new_sites, narrowed = _redirected_seeds(crawl, db, master, outcomes)
         db.register("new_sites", sites_table(new_sites))
         chunks = downloaded_sql(crawl, segment.chunks, CHUNK)
-        edges = edges_sql(chunks, obey_nofollow=master.settings.scope.obey_nofollow)
+        # A stand-in's links are set aside with it.
+        believed = f"(FROM {chunks} WHERE key NOT IN (SELECT key FROM {outcomes} WHERE reason_code = '{Reason.HELD}'))"
+        edges = edges_sql(believed, obey_nofollow=master.settings.scope.obey_nofollow)
         all_edges = f"{edges} UNION ALL BY NAME {_sitemap_edges(db, master, hosts)}"
         admitted, refused = admit_targets(crawl, db, master, all_edges, new_sites)
+        refused += Counter({Refusal.TRAP: count_rows(db, f"{trapped_sql(chunks)} ANTI JOIN {admitted} USING (url)")})
         shares = shares_sql(f"FROM ({edges}) WHERE score <> 0", admitted)
+        hashes = _old_hashes(crawl, db, master, segment, outcomes)
+        if master.settings.recrawl.compare == "content":  # The parsers had no hash to compare these with.
+            db.execute(f"""
+                UPDATE {outcomes} SET outcome = '{Outcome.NOTMODIFIED}'
+                WHERE (key, content_hash) IN (SELECT key, old_content_hash FROM {hashes})""")
         return Updates(
             segment,
-            crawldb=save(updates_sql(admitted, shares, outcomes), "updates-"),
+            crawldb=save(
+                f"FROM ({updates_sql(admitted, shares, outcomes)}) LEFT JOIN {hashes} USING (key)", "updates-"
+            ),
             hosts=save(f"FROM {hosts}", "updates-hosts-"),
             sites=save("FROM new_sites", "updates-sites-"),
             outcomes=_counts(db, outcomes, "outcome"),
             errors=_counts(db, outcomes, "error"),
             refused={str(reason): count for reason, count in refused.items()},
             plugin_failures=_plugin_failures(db, chunks, refused) if master.settings.plugins.in_crawl else {},
+            narrowed=narrowed,
         )
 
 
-def _redirected_seeds(crawl: Crawl, db: Database, master: Manifest, outcomes: str) -> list[Site]:
-    """Return the sites that seeds add by redirecting, since the scope is also measured from there."""
+def _old_hashes(crawl: Crawl, db: Database, master: Manifest, segment: Segment, outcomes: str) -> str:
+    """Return a table of the `old_content_hash` of the replaced pages whose records have none."""
+    injected = crawl.read_record(SegmentFolder(crawl, segment.name).injected, Injected)
+    query = f"""
+        SELECT key, page_segment FROM {downloaded_sql(crawl, [injected.records if injected else None], CRAWLDB)}
+        WHERE page_segment IS NOT NULL AND content_hash IS NULL
+          AND key IN (SELECT key FROM {outcomes} WHERE outcome = '{Outcome.FETCHED}' AND content_hash IS NOT NULL)"""
+    db.execute("CREATE OR REPLACE TEMP TABLE old_hashes (key VARCHAR, old_content_hash BLOB)")
+    if count_rows(db, replaced := temp_table(db, "replaced", query)):
+        for rows in earlier_hashes(crawl, db, master, parser_setup(crawl, master.settings, segment.name), replaced):
+            db.from_arrow(rows).insert_into("old_hashes")
+    return "old_hashes"
+
+
+def _redirected_seeds(
+    crawl: Crawl, db: Database, master: Manifest, outcomes: str
+) -> tuple[list[Site], tuple[str, ...]]:
+    """Return the sites that seeds add by redirecting, since the scope is also measured from there.
+
+    Also return those of them that are one folder of another domain, such as a profile, and are kept to that.
+    """
     query = f"SELECT redirect, site, hops FROM {outcomes} WHERE depth = 0 AND redirect IS NOT NULL ORDER BY key"
     redirects = db.execute(query).fetchall()
     if not redirects:
-        return []
+        return [], ()
     scope = load_scope(crawl, db, master, (host_of(row[0]) for row in redirects), (row[1] for row in redirects))
-    added = []
+    added, narrowed = [], []
     for target, name, hops in redirects:
         if (site := scope.named(name)) and not scope.site_for(target) and hops < scope.limits.max_redirects:
             added.append(site.redirected(target))
+            if not scope.is_open(site) and (folder := site.lodges_at(target)):
+                added[-1] = replace(added[-1], url=folder, mode="prefix")
+                narrowed.append(folder)
             scope.add(added[-1])
-    return added
+    return added, tuple(narrowed)
 
 
 def _sitemap_edges(db: Database, master: Manifest, hosts: str) -> str:

@@ -30,6 +30,11 @@ class HostState:
     response_time: float | None = None
     last_request: float | None = None
     updated_at: float | None = None
+    held_since: float | None = None
+    held_for: str | None = None
+    evidence: str | None = None
+    not_found_since: float | None = None
+    accepted_at: float | None = None
     robots: dict[str, Robots] = field(default_factory=dict)
     """By origin."""
 
@@ -39,7 +44,7 @@ class HostState:
         return replace(self, robots=dict(self.robots))
 
 
-_TIMES = ("blocked_until", "last_success", "last_request", "updated_at")
+_TIMES = {field.name for field in HOSTS if pa.types.is_timestamp(field.type)}
 _PLAIN = [name for name in HostState.__slots__ if name != "robots"]
 
 

@@ -28,7 +28,8 @@ REGION_ROWS = 1_000_000
 _SAMPLES_A_REGION = 100
 LAST_KEY = "\U0010ffff"
 _IN_RANGE = "key >= $low AND key < $high"
-_BEFORE = ", old.page_segment AS old_page_segment, old.status AS old_status, old.signature AS old_signature"
+_BEFORE = ("page_segment", "status", "signature", "text_signature", "content_hash")
+"""What the feed needs of a record as it was. An edit that knows better returns it as `old_NAME`."""
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,12 @@ def _changed_rows(db: Database, edit: Edit, rows: str, span: Params) -> str:
         for name, *_ in db.execute("FROM old LIMIT 0").description
     )
     removed = "coalesce(new.removed, false)" if "removed" in given else "false"
+    before = "".join(
+        f", {f'new.old_{name}' if f'old_{name}' in given else f'old.{name}'} AS old_{name}"
+        for name in (_BEFORE if edit.table == "crawldb" else ())
+    )
     query = f"""
-        SELECT {columns}, {removed} AS removed, old.key IS NULL AS added {_BEFORE if edit.table == "crawldb" else ""}
+        SELECT {columns}, {removed} AS removed, old.key IS NULL AS added {before}
         FROM ({edit.select}) new LEFT JOIN old ON old.key = new.key
         WHERE NOT ({removed} AND old.key IS NULL)"""
     return temp_table(db, "changed", query, span)
@@ -203,13 +208,15 @@ def describe_region(store: Store, db: Database, table: str, source: Path, rows: 
 def _write_changes(store: Store, db: Database, changed: str) -> File:
     # A failure alone leaves a page's duplicates as they are. They are looked at when it answers again.
     query = f"""
-        SELECT key, url, removed, old_page_segment,
+        SELECT key, url, removed, old_page_segment, old_content_hash,
+               old_status = '{Status.DUPLICATE}' AS was_duplicate,
                CASE WHEN removed THEN old_page_segment IS NOT NULL
                     ELSE page_segment IS DISTINCT FROM old_page_segment OR page_segment IS NOT NULL
-                         AND (status = '{Status.DUPLICATE}') <> (old_status = '{Status.DUPLICATE}')
+                         AND (status = '{Status.DUPLICATE}') <> was_duplicate
                END AS page_changed,
                CASE WHEN page_changed
                          OR page_segment IS NOT NULL AND old_status = '{Status.UNFETCHED}' AND status <> old_status
-                    THEN [old_signature, signature] END AS signatures
+                    THEN [old_signature, signature] END AS signatures,
+               CASE WHEN signatures IS NOT NULL THEN [old_text_signature, text_signature] END AS text_signatures
         FROM {changed}"""
     return add_query(store, db, query, "changes")

@@ -38,10 +38,17 @@ CRAWLDB = pa.schema(
         "incomplete": _FLAG,  # That copy was cut short, so any other may replace it.
         "last_segment": _TEXT,
         "reason_code": _TEXT,
+        "content_hash": pa.binary(),
+        "text_signature": pa.int64(),
+        "parent_text": pa.int64(),  # The text_signature of the page that it was found on.
+        "repeats": _INT,  # How often that page's text had repeated itself by then.
+        # The latest that a sitemap or feed has given it.
+        "lastmod": _TIME,
     }
 )
 COPY_COLUMNS = (
     *("page_segment", "signature", "modified", "etag", "last_modified", "canonical", "incomplete", "duplicate_of"),
+    *("content_hash", "text_signature"),
 )
 """The columns of a record that describe its stored copy, and so come and go together."""
 
@@ -62,8 +69,16 @@ HOSTS = pa.schema(
         "last_request": _TIME,
         "updated_at": _TIME,
         "robots": pa.list_(ROBOTS),
+        "held_since": _TIME,  # Null unless the site is held.
+        "held_for": _TEXT,
+        "evidence": _TEXT,
+        "not_found_since": _TIME,  # Since when it has answered only 404, by the clock that --adddays moves.
+        # Pages that were last good before this have their next answers believed.
+        "accepted_at": _TIME,
     }
 )
+HOLD_COLUMNS = ("held_since", "held_for", "evidence", "not_found_since")
+"""The columns of a host that describe its hold, and so come and go together."""
 
 SITES = pa.schema(
     {
@@ -104,6 +119,9 @@ FETCHES = pa.schema(
         "canonical": _TEXT,
         "empty": _FLAG,  # A page with neither text nor links.
         "reason_code": _TEXT,
+        "content_hash": pa.binary(),  # Null where there was no earlier copy to compare with.
+        # Equal for pages with the same title and text, whatever their markup.
+        "text_signature": pa.int64(),
     }
 )
 
@@ -131,7 +149,9 @@ PAGE_CONTENT = pa.schema(
 )
 
 # One file publishes outcomes, content and links together.
-CHUNK = pa.schema([*FETCHES, *PAGE_CONTENT, ("parse_state", _TEXT), ("failed_plugins", pa.list_(_TEXT))])
+CHUNK = pa.schema(
+    [*FETCHES, *PAGE_CONTENT, ("parse_state", _TEXT), ("failed_plugins", pa.list_(_TEXT)), ("repeats", _INT)]
+)
 
 KEYS = pa.schema({"key": _TEXT})
 LATER_FIELDS = pa.schema([CHUNK.field(name) for name in ("key", "fetched_at", "fields")])
@@ -145,6 +165,9 @@ FEED = pa.schema(
         "old_page_segment": _TEXT,
         "page_changed": _FLAG,
         "signatures": pa.list_(pa.binary()),  # Before and after, where duplicates must be looked at again.
+        "text_signatures": pa.list_(pa.int64()),
+        "old_content_hash": pa.binary(),
+        "was_duplicate": _FLAG,
     }
 )
 

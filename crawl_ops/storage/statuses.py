@@ -44,6 +44,23 @@ class Reason(_Word):
     DISALLOWED = "disallowed"
     OUT_OF_SCOPE = "out_of_scope"
     TOO_DEEP = "too_deep"
+    HELD = "held"
+    """Its site is held, so what it answered was set aside, or it was not asked."""
+    WALL = "wall"
+    """The page asks for a login, and is left out of the index."""
+    TRAP = "trap"
+    """The page repeats the one that it was found on, and its links are not followed."""
+
+
+class Trouble(_Word):
+    """The way in which a site has stopped being itself: a host's `held_for`."""
+
+    LOGIN = "login"
+    CHALLENGE = "challenge"
+    STAND_IN = "stand_in"
+    REDIRECT = "redirect"
+    ERROR = "error"
+    NOT_FOUND = "not_found"
 
 
 class ParseState(_Word):
@@ -58,5 +75,6 @@ STORED = (Outcome.FETCHED, Outcome.PARTIAL)
 WITHOUT_COPY = (Status.REDIR_TEMP, Status.REDIR_PERM, Status.GONE)
 """The statuses, and the outcomes of the same names, that take a page out of `pages`."""
 FAILED = (Outcome.RETRY, Outcome.GONE, Outcome.DEFERRED)
+WALLS = (Trouble.LOGIN, Trouble.CHALLENGE)
 UNTRIED = (Outcome.DEFERRED, Outcome.SKIPPED, Outcome.INTERIM)
 """Outcomes that leave a record's status as it is and count toward no page limit."""

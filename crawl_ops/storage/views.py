@@ -10,7 +10,7 @@ from crawl_ops.storage.statuses import STORED
 
 VIEW_NAMES = ("crawldb", "pages", "fetches", "links", "hosts", "sites")
 PAGE_COLUMNS = ["url", "key", "segment", "fetched_at", "http_status", "address", "kind", "signature", "canonical"]
-PAGE_COLUMNS += [name for name in PAGE_CONTENT.names if name != "links"]
+PAGE_COLUMNS += [name for name in PAGE_CONTENT.names if name != "links"] + ["content_hash"]
 _SCHEMAS = {**SCHEMAS, "chunks": CHUNK, "fetches": FETCHES}
 
 

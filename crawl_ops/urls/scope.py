@@ -11,6 +11,11 @@ from crawl_ops.urls.key import host_of, origin_of, port_of
 from crawl_ops.urls.refusal import Refusal
 
 _PATH = re.compile(r"[a-z]+://[^/]*([^?]*)")
+_FRONT_PAGE = re.compile(r"/(?:[a-z]{2}(?:[-_][a-z]{2})?/?)?(?:(?:index|default|home)(?:\.\w+|/)?)?", re.IGNORECASE)
+"""A site's root, also in a language: /, /home, /en-us/index.html."""
+LOG_OUT = r"(?:log|sign)[-_ ]?(?:out|off)|abmelden|ausloggen|(?:se )?d[eé]conne(?:xion|cter)|cerrar[-_ ]sesi[oó]n"
+"""What a link that ends a session is called."""
+_LOGS_OUT = re.compile(rf"[/?&=:](?:[a-z]+[_.]|user|do)?(?:{LOG_OUT})(?:\.\w+|/)?(?:[?&=;]|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +33,18 @@ class Site:
     """An operator named it. False for a site that a stranger submitted or that a redirect led to."""
 
     def redirected(self, target: str) -> "Site":
-        """The site that a seed of this one adds by redirecting. A server cannot confer trust on an address."""
+        """Return the site that a seed of this one adds by redirecting. A server cannot confer trust on an address."""
         host = host_of(target)
         local = is_localhost(host) and is_localhost(host_of(self.url))
         return replace(self, url=folder_of(target), trusted=self.trusted and (local or host == host_of(self.url)))
+
+    def lodges_at(self, target: str) -> str | None:
+        """Return the folder that a seed of this one redirects to, if that is only a part of another domain."""
+        path = target.removeprefix(origin_of(target)).partition("?")[0]
+        if domain_of(host_of(target)) == domain_of(host_of(self.url)) or _FRONT_PAGE.fullmatch(path):
+            return None
+        # A profile such as /jane.doe looks like a file in the root.
+        return folder_of(target) if path.count("/") > 1 else f"{origin_of(target)}{path}/"
 
     def names_private(self, host: str) -> bool:
         """Whether the operator's seed itself asks for this host's non-public address."""
@@ -60,6 +73,8 @@ class Limits:
     max_depth: int | None
     max_redirects: int
     max_pages_per_host: int | None = None
+    logged_in: frozenset[str] = frozenset()
+    """The hosts that the crawl has credentials for."""
 
 
 class PageCap(NamedTuple):
@@ -149,6 +164,8 @@ class Scope:
                 return Refusal.OUT_OF_SCOPE
         if refusal := self.limits.rules.refusal(url, entry_point=depth == 0 or sitemap):
             return refusal
+        if self.limits.logged_in and host_of(url) in self.limits.logged_in and _LOGS_OUT.search(url):
+            return Refusal.LOGS_OUT
         if hops > self.limits.max_redirects:
             return Refusal.TOO_MANY_REDIRECTS
         if self.limits.max_depth is not None and depth > self.limits.max_depth:

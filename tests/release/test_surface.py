@@ -91,7 +91,7 @@ def nutch_commands():
 
 def settings():
     for section, model in sections().items():
-        for name, default in model().model_dump(mode="json").items():
+        for name, default in model.model_construct().model_dump(mode="json").items():
             yield f"setting {section}.{name} = {json.dumps(default)}"
     yield from (f"crawl-file {key}" for key in _OWN_KEYS)
 

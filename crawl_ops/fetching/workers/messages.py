@@ -16,7 +16,8 @@ CHECKPOINT = "checkpoint"
 class ParserSetup:
     """The first message to a parser. Then come attempts, as plain tuples, and CHECKPOINT.
 
-    It answers an attempt with a list of Found tuples, and CHECKPOINT with a FinishedChunk.
+    It answers an attempt with a list of Found tuples, or with a Sign in place of storing it, and CHECKPOINT with a
+    FinishedChunk.
     """
 
     segment: str
@@ -38,6 +39,12 @@ class ParserSetup:
     sites: tuple[Site, ...] = ()
     follow: frozenset[str] = frozenset()
     """The hosts whose links the loop wants to hear of."""
+    noise: tuple[str, ...] = ()
+    compare_content: bool = False
+    login_checks: tuple[tuple[str, str], ...] = ()
+    """Each host's `login.check`."""
+    changed_texts: tuple[tuple[str, int], ...] = ()
+    """The hosts and new text signatures of the stored pages that earlier tries of this fetch have replaced."""
 
 
 @dataclass(frozen=True)

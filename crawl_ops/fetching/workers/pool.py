@@ -16,7 +16,8 @@ from itertools import islice
 from pathlib import Path
 
 from crawl_ops.errors import JobStreamError, StorageError
-from crawl_ops.fetching.jobs import Attempt, Found, Job
+from crawl_ops.fetching.jobs import Attempt, Found, Job, Scrutiny
+from crawl_ops.fetching.signs import Sign
 from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
 from crawl_ops.storage.statuses import Outcome
 
@@ -79,6 +80,8 @@ class ParserPool:
         self._deaths = 0
         self._died_saving = False
         self.on_links: Callable[[Iterable[Found]], None] = lambda links: None
+        self.on_screened: Callable[[Job, Attempt, Sign | None], None] = lambda job, attempt, sign: None
+        """Hears of each sign, and of each stored page and witness that had none. A page with a sign is not saved."""
         self.on_lost: Callable[[Job], None] = lambda job: None
         self.on_chunk: Callable[[Path, int], None] = lambda path, rows: None
 
@@ -207,7 +210,7 @@ class ParserPool:
             del incoming[:end]
             self._answered(process, answer)
 
-    def _answered(self, process: _Process, answer: FinishedChunk | list[tuple[object, ...]]) -> None:
+    def _answered(self, process: _Process, answer: FinishedChunk | Sign | list[tuple[object, ...]] | None) -> None:
         if isinstance(answer, FinishedChunk) and answer.error:
             raise StorageError(f"{answer.error}. Free some space and run it again.")
         item = process.unanswered.popleft()
@@ -220,7 +223,11 @@ class ParserPool:
             if not self._died_saving:  # Or parsers that answer and cannot save would be replaced for ever.
                 self._deaths = 0
             process.backlog -= len(attempt.body)
+            if not isinstance(answer, list):
+                return self.on_screened(job, attempt, answer)
             process.unpublished.append((job, None if attempt.body else attempt))
+            if attempt.scrutiny == Scrutiny.STORED:
+                self.on_screened(job, attempt, None)
             if attempt.unparsable:  # Saved at once, or another death would have it fetched and parsed again.
                 self._checkpoint(process)
             if answer:

@@ -12,12 +12,14 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from crawl_ops.fetching.frontier import admitted_redirect
-from crawl_ops.fetching.jobs import Attempt
+from crawl_ops.fetching.jobs import Attempt, Scrutiny
 from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
 from crawl_ops.fetching.workers.rows import Row, RowMaker
+from crawl_ops.fetching.workers.screen import Screen
 from crawl_ops.parsing.parse import Parser
 from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.storage.chunks import ChunkWriter
+from crawl_ops.storage.statuses import Reason
 from crawl_ops.urls.key import host_of
 from crawl_ops.urls.scope import Scope
 
@@ -42,13 +44,13 @@ class BoundedParser:
         self._parser = Parser(setup.agent, setup.markdown, setup.max_links, setup.max_age, rewrite, parsers)
         signal.signal(signal.SIGALRM, self._interrupt)
 
-    def __call__(self, attempt: Attempt, body: bytes, headers: dict[str, str]) -> Parsed:
+    def __call__(self, attempt: Attempt, body: bytes, headers: dict[str, str], noise: tuple[str, ...] | None) -> Parsed:
         note = attempt.unparsable or (None if self._setup.parse else "not parsed: fetch.parse is false")
         if not note:
             try:
                 signal.setitimer(signal.ITIMER_REAL, self._setup.timeout)
                 try:
-                    return self._parser.parse(attempt.url, body, headers, attempt.kind == "sitemap")
+                    return self._parser.parse(attempt.url, body, headers, attempt.kind == "sitemap", noise)
                 finally:
                     signal.setitimer(signal.ITIMER_REAL, 0)
             except _TimeIsUp:
@@ -75,7 +77,7 @@ class LinkReporter:
 
     def new_links(self, row: Row) -> list[tuple[Any, ...]]:
         scope, site, depth = self._scope, row["site"], row["depth"] + 1
-        if not self._setup.follow:
+        if not self._setup.follow or row["reason_code"] == Reason.TRAP:
             return []
         if row["redirect"] and row["http_status"] < 300:  # A refresh; the loop has seen the others.
             found = admitted_redirect(scope, row["redirect"], site, row["depth"], row["hops"], row["score"], "page")
@@ -97,29 +99,26 @@ class LinkReporter:
                 if not isinstance(joins, str) and host_of(target) in self._setup.follow:
                     new.append((target, joins.url, "sitemap" if sitemap else "page"))
             kept += admitted
-        return [(url, joins, depth, 0, row["score"] / kept, kind) for url, joins, kind in new]
+        parent = row["text_signature"], row.get("repeats")
+        return [(url, joins, depth, 0, row["score"] / kept, kind, *parent) for url, joins, kind in new]
 
 
-def row_maker(setup: ParserSetup) -> Callable[[Attempt], Row]:
-    plain = RowMaker(setup.segment, setup.max_bytes, BoundedParser(setup)).row
+def _row_plugins(setup: ParserSetup) -> Callable[[Row], None] | None:
     if not (setup.row_plugins and setup.parse):
-        return plain
+        return None
     from crawl_ops.plugins.rows import RowPlugins
 
     plugins = RowPlugins(setup.row_plugins)
 
-    def plugged(attempt: Attempt) -> Row:
-        row = plain(attempt)
-        if not attempt.unparsable:  # It may be a plugin that killed the last parser to try this page.
-            signal.setitimer(signal.ITIMER_REAL, setup.timeout)
-            try:
-                plugins.complete(row)
-                signal.setitimer(signal.ITIMER_REAL, 0)
-            except _TimeIsUp:
-                row["note"] = "its row plugins took longer than parse.timeout"
-        return row
+    def complete(row: Row) -> None:
+        signal.setitimer(signal.ITIMER_REAL, setup.timeout)
+        try:
+            plugins.complete(row)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except _TimeIsUp:
+            row["note"] = "its row plugins took longer than parse.timeout"
 
-    return plugged
+    return complete
 
 
 def _messages(stream: BinaryIO) -> Iterator[Any]:
@@ -138,12 +137,19 @@ def serve(connection: socket.socket) -> None:
     with suppress(ValueError, OSError):  # Not every system enforces it.
         resource.setrlimit(resource.RLIMIT_DATA, (setup.memory, setup.memory))
     sys.path += [folder for folder in setup.plugin_path if folder not in sys.path]
-    make_row, reporter = row_maker(setup), LinkReporter(setup)
+    make_row = RowMaker(setup, BoundedParser(setup), _row_plugins(setup)).row
+    screen, reporter = Screen(setup), LinkReporter(setup)
     writer: ChunkWriter | None = None
     for message in messages:
         # SIGPROF ends a process that spins in a library even after its parent has died.
         signal.setitimer(signal.ITIMER_PROF, setup.timeout * 2 + 10)
-        row = None if message == CHECKPOINT else make_row(Attempt._make(message))
+        attempt = None if message == CHECKPOINT else Attempt._make(message)
+        row = attempt and make_row(attempt)
+        if attempt and row and attempt.scrutiny:
+            sign = screen.sign(attempt, row)
+            if sign or attempt.scrutiny == Scrutiny.WITNESS:
+                connection.sendall(encode(sign))
+                continue
         try:
             if row is not None:
                 writer = writer or ChunkWriter(setup.folder / f"{uuid.uuid4().hex}.parquet")

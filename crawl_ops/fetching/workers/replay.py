@@ -15,8 +15,11 @@ from crawl_ops.storage.chunks import row_groups
 from crawl_ops.storage.schemas import CHUNK, conform
 
 _KEPT = ["key", "fetched_at", "size", "signature", "etag", "last_modified", "headers", "truncated_by", "fields"]
+_KEPT += ["reason_code", "repeats"]
 _NEEDED = ["url", "site", "depth", "hops", "score", "kind", "outcome", "error", "http_status", "elapsed", "address"]
 COLUMNS = [*_KEPT, *_NEEDED, "content"]
+ROUND_BYTES = 64 * 2**20
+"""How much to add before `finish`."""
 _TICK = 0.25
 
 
@@ -74,7 +77,11 @@ class Replay:
         return Attempt(
             **{name: row[name] for name in _NEEDED if name != "http_status"},
             status=row["http_status"],
+            parent_text=None,
+            repeats=None,
             old_signature=None,
+            old_text=None,
+            old_hash=None,
             has_copy=self._applied,
             at=row["fetched_at"] / 1e6,
             body=row["content"] or b"",

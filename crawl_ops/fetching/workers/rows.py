@@ -1,34 +1,45 @@
 """From an attempt to a row of a chunk: decode, compare with the stored copy, parse."""
 
-import hashlib
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from crawl_ops.fetching.jobs import Attempt, body_limit, parse_head
+from crawl_ops.fetching.signs import WORDS
+from crawl_ops.fetching.workers.digests import bytes_signature, content_hash, text_signature
+from crawl_ops.fetching.workers.messages import ParserSetup
+from crawl_ops.fetching.workers.traps import Repeats, is_trap
 from crawl_ops.parsing.codings import decode_body
 from crawl_ops.parsing.record import Parsed, Unparsed
-from crawl_ops.storage.schemas import micros
-from crawl_ops.storage.statuses import STORED, Outcome, ParseState
-from crawl_ops.urls.key import key_of
+from crawl_ops.parsing.sniff import HTML, XHTML
+from crawl_ops.parsing.stand_ins import SHORT, is_challenge, is_login
+from crawl_ops.storage.schemas import PAGE_CONTENT, micros
+from crawl_ops.storage.statuses import STORED, Outcome, ParseState, Reason, Trouble
+from crawl_ops.urls.key import host_of, key_of
+from crawl_ops.urls.scope import LOG_OUT
 
 Row = dict[str, Any]
-Parse = Callable[[Attempt, bytes, dict[str, str]], Parsed]
+Parse = Callable[[Attempt, bytes, dict[str, str], tuple[str, ...] | None], Parsed]
 
 _MAX_VALIDATOR = 500
+_OF_A_COPY = ("signature", *(name for name in PAGE_CONTENT.names if name != "links"))
+_CUTS = {"length": "cut off at fetch.max_bytes", "time": "cut off at fetch.timeout", "disconnect": "cut short"}
 
 
-@dataclass(frozen=True)
+_LOGS_OUT = re.compile(rf"\W*(?:{LOG_OUT})\W*(?:\(.*\))?", re.IGNORECASE)
+
+
 class RowMaker:
-    segment: str
-    max_bytes: int
-    parse: Parse
+    def __init__(self, setup: ParserSetup, parse: Parse, complete: Callable[[Row], None] | None) -> None:
+        """`complete` runs the row plugins."""
+        self._setup, self._parse, self._complete = setup, parse, complete
+        self._repeats = Repeats()
 
     def row(self, attempt: Attempt) -> Row:
         row: Row = {
             "url": attempt.url,
             "key": key_of(attempt.url),
-            "segment": self.segment,
+            "segment": self._setup.segment,
             "fetched_at": micros(attempt.at),
             "http_status": attempt.status,
             "error": attempt.error,
@@ -42,6 +53,7 @@ class RowMaker:
             "score": attempt.score,
             "kind": attempt.kind,
             "redirect": attempt.redirect,
+            "text_signature": attempt.stand_in,
         }
         if attempt.outcome in STORED and attempt.stored:
             row.update(attempt.stored)
@@ -54,14 +66,13 @@ class RowMaker:
 
     def _add_content(self, row: Row, attempt: Attempt, headers: dict[str, str]) -> None:
         decoded = decode_body(
-            attempt.body, headers.get("content-encoding", ""), body_limit(attempt.kind, self.max_bytes)
+            attempt.body, headers.get("content-encoding", ""), body_limit(attempt.kind, self._setup.max_bytes)
         )
         body, cut_by = decoded.body, "length" if decoded.over_limit else attempt.cut_by
         if cut_by is None and (decoded.incomplete or attempt.status == 206):
             cut_by, row["error"] = "disconnect", "the body is incomplete"
         row["size"] = len(attempt.body)
-        # Nutch's signature: empty pages are not each other's duplicates.
-        signature = hashlib.md5(body or attempt.url.encode(), usedforsecurity=False).digest()
+        signature = bytes_signature(attempt.url, body)
         if cut_by in ("time", "disconnect"):
             row["outcome"] = Outcome.RETRY.value if attempt.has_copy or not body else Outcome.PARTIAL.value
         else:
@@ -75,7 +86,10 @@ class RowMaker:
         self, row: Row, attempt: Attempt, body: bytes, headers: dict[str, str], cut_by: str | None, signature: bytes
     ) -> None:
         is_list = cut_by and attempt.kind == "sitemap" and b"<" not in body[:200]
-        parsed = self.parse(attempt, body[: body.rfind(b"\n") + 1] if is_list else body, headers)
+        # A first copy has nothing to be compared with, so it does not pay for a content_hash.
+        compares = (attempt.has_copy and not attempt.stored) or self._setup.compare_content
+        noise = self._setup.noise if compares else None
+        parsed = self._parse(attempt, body[: body.rfind(b"\n") + 1] if is_list else body, headers, noise)
         if parsed.refresh and attempt.stored and attempt.has_copy:
             # Only a fetch changes a record's status, so until the next one the target is a link.
             if all(link[0] != parsed.refresh for link in parsed.links):
@@ -85,7 +99,40 @@ class RowMaker:
             row.update(outcome=outcome.value, redirect=parsed.refresh, etag=None, last_modified=None, signature=None)
             return
         row.update(signature=signature, headers=headers, content=body, truncated=bool(cut_by), truncated_by=cut_by)
-        row.update(parsed_columns(parsed))
+        row.update(parsed_columns(parsed), text_signature=text_signature(attempt.url, body, parsed, signature))
+        if cut_by and parsed.note:
+            row["note"] = f"{_CUTS[cut_by]}, so {parsed.note}"
+        self._mark(row, attempt)
+        if (
+            self._complete and not attempt.unparsable
+        ):  # It may be a plugin that killed the last parser to try this page.
+            self._complete(row)
+        if compares:
+            row["content_hash"] = content_hash(row, parsed.substance)
+        if self._setup.compare_content and attempt.has_copy and row["content_hash"] == attempt.old_hash:
+            # Its links stay, since one outside the main content may be new.
+            row.update(dict.fromkeys(_OF_A_COPY), outcome=Outcome.NOTMODIFIED.value)
+
+    def _mark(self, row: Row, attempt: Attempt) -> None:
+        """Mark a wall or a trap, and drop the links that would end the crawl's session."""
+        url, row["wall"] = attempt.url, _wall(row)
+        if row["wall"]:
+            row.update(noindex=True, note=f"{WORDS[row['wall']]}, left out of the index", reason_code=Reason.WALL.value)
+        if row["text_signature"] == attempt.parent_text and attempt.depth > 0:
+            row["repeats"] = self._repeats.count(url, row["text_signature"], attempt.repeats or 0)
+            if is_trap(url, row["repeats"], (link[0] for link in row["links"])):
+                row["reason_code"] = Reason.TRAP.value
+        if self._setup.limits.logged_in and host_of(url) in self._setup.limits.logged_in:
+            row["links"] = [link for link in row["links"] if not _LOGS_OUT.fullmatch(link[1])]
+
+
+def _wall(row: Row) -> Trouble | None:
+    if row["text"] is None or len(row["text"]) > SHORT or row["content_type"] not in (HTML, XHTML):
+        return None
+    said = row["title"] or "", row["text"]
+    if is_challenge(row["content"], row["headers"], said):
+        return Trouble.CHALLENGE
+    return Trouble.LOGIN if is_login(row["content"], *said) else None
 
 
 def parsed_columns(parsed: Parsed) -> Row:

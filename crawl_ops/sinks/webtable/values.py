@@ -22,10 +22,11 @@ RECORD_EXTRAS = (
     *("status", "reason", "score", "depth", "next_fetch", "fetch_interval", "own_interval", "fixed_interval"),
     *("last_fetch", "previous_fetch", "modified", "http_status", "etag", "last_modified", "redirect", "canonical"),
     *("duplicate_of", "site", "hops", "kind", "incomplete"),
+    *("content_hash", "text_signature", "parent_text", "repeats", "lastmod"),
 )
 PAGE_EXTRAS = (
     *("fetched_at", "http_status", "address", "kind", "canonical", "truncated", "truncated_by", "charset"),
-    *("language", "description", "published", "markdown", "noindex", "note", "fields"),
+    *("language", "description", "published", "markdown", "noindex", "note", "fields", "content_hash"),
 )
 
 
@@ -96,7 +97,7 @@ def _page_extras(row: Row) -> str | None:
 
 def _json(values: Row) -> str:
     present = {name: value for name, value in values.items() if value is not None}
-    return json.dumps(present, ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(present, ensure_ascii=False, separators=(",", ":"), default=bytes.hex)
 
 
 def _plain(name: str) -> Value:

@@ -10,12 +10,14 @@ from crawl_ops.batches.batch import open_batch, read_batch, running_chain
 from crawl_ops.batches.reservations import open_reservations
 from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.batches.stop import stop_requested
+from crawl_ops.crawldb.holds import WITNESSES
 from crawl_ops.crawldb.hosts import host_states
 from crawl_ops.crawldb.sites import limits_of, load_sites
 from crawl_ops.errors import JobStreamError, StorageError
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.loop import FetchLoop
+from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.steps.fetch.checkpoints import Checkpointer
 from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.steps.fetch.resume import SavedWork, pages_left
@@ -99,15 +101,21 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
         saved = SavedWork(crawl, db, listed, checkpoints.chunks, frontier)
         checkpoints.earlier = saved.outcomes
         beside = batch.splits if batch else {split.name, *(each.segment for each in open_reservations(crawl, master))}
-        states = host_states(crawl, db, master, beside, chain.moment() if chain else split.moment, {*queues, *follow})
+        moment = chain.moment() if chain else split.moment
+        states = host_states(crawl, db, master, beside, moment, {*queues, *follow})
+        witnesses = Witnesses(arrow(db, f"FROM {downloaded_sql(crawl, [inputs.witnesses], WITNESSES)}"))
         # The plan has kept its own chain's page limit, but not that of a chain which took the batch up.
         is_taken_up = batch and chain != batch.chain
         most = pages_left(crawl, db, batch, chain, checkpoints.chunks) if batch and chain and is_taken_up else None
         jobs, links = saved.remaining_jobs(most), saved.followed_links(master)
-    setup = replace(parser_setup(crawl, settings, split.name), sites=tuple(sites) if follow else (), follow=follow)
+        setup = replace(parser_setup(crawl, settings, split.name), changed_texts=saved.changed_texts())
+    setup = replace(setup, sites=tuple(sites) if follow else (), follow=follow)
+    ahead = max(0.0, moment.now - time.time()) if moment else 0.0
     hosts = Hosts(settings, states, queues, just_used=lease.inherited)
     with _saving(checkpoints, hosts):
-        done = FetchLoop(settings, setup, hosts, frontier, checkpoints, queues).run(jobs, links, seconds)
+        done = FetchLoop(settings, setup, hosts, frontier, checkpoints, queues, witnesses, ahead).run(
+            jobs, links, seconds
+        )
     if not done:
         why = "as asked" if checkpoints.stop_now else "out of time"
         log.info("%s ends early, %s. The rest stays due.", split.name, why)

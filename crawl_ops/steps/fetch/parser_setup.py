@@ -29,4 +29,9 @@ def parser_setup(crawl: Crawl, settings: Settings, segment: str) -> ParserSetup:
         parser_plugins=settings.plugins.parsers,
         row_plugins=settings.plugins.rows,
         plugin_path=tuple(sys.path) if settings.plugins.in_crawl else (),
+        noise=settings.recrawl.ignore,
+        compare_content=settings.recrawl.compare == "content",
+        login_checks=tuple(
+            (name, own.login.check) for name, own in settings.hosts.items() if own.login and own.login.check
+        ),
     )

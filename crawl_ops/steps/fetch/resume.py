@@ -10,13 +10,14 @@ from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.jobs import Found, Job
 from crawl_ops.steps.generate import FETCH_LIST
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, count_rows, downloaded_sql, temp_table
+from crawl_ops.storage.database import HOST_OF_URL, Database, count_rows, downloaded_sql, temp_table
 from crawl_ops.storage.manifest import File, Manifest
 from crawl_ops.storage.schemas import CHUNK, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
-from crawl_ops.storage.statuses import UNTRIED, Outcome
+from crawl_ops.storage.statuses import STORED, UNTRIED, Outcome
 
 _BATCH_ROWS = 50_000
+_LAST_CHANGES = 4
 
 
 class SavedWork:
@@ -53,6 +54,14 @@ class SavedWork:
 
         return jobs()
 
+    def changed_texts(self) -> tuple[tuple[str, int], ...]:
+        """Return the host and new text signature of each host's last few stored pages that were replaced."""
+        query = f"""
+            SELECT {HOST_OF_URL} AS host, text_signature FROM {self._rows}
+            WHERE outcome IN {STORED} AND url IN (SELECT url FROM {self._fetch_list} WHERE last_good IS NOT NULL)
+            QUALIFY row_number() OVER (PARTITION BY host ORDER BY fetched_at DESC) <= {_LAST_CHANGES}"""
+        return tuple(self._db.execute(query).fetchall()) if self.outcomes else ()
+
     def followed_links(self, master: Manifest) -> list[Found]:
         """Return the links of the saved pages that the fetch would have queued, each with its first link's share."""
         frontier = self._frontier
@@ -62,9 +71,10 @@ class SavedWork:
         edges = edges_sql(self._rows, obey_nofollow=master.settings.scope.obey_nofollow)
         admitted, _ = admit_targets(self._crawl, self._db, master, edges)
         result = self._db.execute(f"""
-            SELECT url, site, depth, hops, arg_min(share, fetched_at), if(sitemap, 'sitemap', 'page')
+            SELECT url, site, depth, hops, arg_min(share, fetched_at), if(sitemap, 'sitemap', 'page'),
+                   parent_text, repeats
             FROM {admitted} JOIN {shares_sql(edges, admitted)} ON url_hash = hash(url)
-            GROUP BY url, site, depth, hops, sitemap ORDER BY depth, min(fetched_at), url""")
+            GROUP BY url, site, depth, hops, sitemap, parent_text, repeats ORDER BY depth, min(fetched_at), url""")
         while len(found) < frontier.room and (rows := result.fetchmany(_BATCH_ROWS)):
             found += (Found(*row) for row in rows if frontier.is_new(row[0]))
         return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from crawl_ops.batches.batch import batch_path, read_batch
 from crawl_ops.batches.progress import SplitProgress
-from crawl_ops.steps.stats.health import unhealthy
+from crawl_ops.steps.stats.health import held, unhealthy
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.manifest import Manifest
@@ -44,6 +44,8 @@ class BatchReport:
 
     out_of_time: int = 0
     """URLs that were still queued when their split's time was up."""
+    narrowed: tuple[str, ...] = ()
+    """The folders on other domains that seeds redirect to."""
 
     @property
     def tried(self) -> int:
@@ -60,6 +62,12 @@ class Report:
     batch: BatchReport | None = None
     health: tuple[str, ...] = ()
     """Why the batch is unhealthy."""
+    holds: tuple[str, ...] = ()
+    """Those of the reasons that are a held site. It may have come back since."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [reason for reason in self.health if reason not in self.holds]
 
     def lines(self) -> list[str]:
         totals, batch = self.totals, self.batch
@@ -73,6 +81,9 @@ class Report:
         lines.append(f"Batch {batch.number}, {len(batch.splits)} splits: {_listed(batch.outcomes)}{new}.")
         lines += [f"{count:,} failed: {error}" for error, count in list(batch.errors.items())[:10]]
         lines += [f"{count:,} links left out: {reason}" for reason, count in batch.refused.items()]
+        lines += [
+            f"A seed redirects to another domain, so only {folder} is crawled there." for folder in batch.narrowed
+        ]
         lines += [f"{count:,} failures of the plugin {name}" for name, count in batch.plugin_failures.items()]
         return [*lines, *(f"Unhealthy: {reason}" for reason in self.health)]
 
@@ -123,11 +134,13 @@ def _report(crawl: Crawl, master: Manifest, number: int) -> Report:
         after.rows() - before.rows() if before else None,
         batch.chain.id if batch else "",
         plugin_failures=summed(each.plugin_failures for each in updates),
+        narrowed=tuple(folder for each in updates for folder in each.narrowed),
     )
     ended = (crawl.read_record(SegmentFolder(crawl, name).progress, SplitProgress) for name in splits)
     report = replace(report, out_of_time=sum(progress.queued for progress in ended if progress))
     health = unhealthy(crawl, before, [each.segment for each in updates]) if before else []
-    return Report(totals_of(after), report, tuple(health))
+    holds = held(crawl, after, [each.hosts for each in updates])
+    return Report(totals_of(after), report, (*holds, *health), tuple(holds))
 
 
 def _listed(counts: Mapping[str, int]) -> str:

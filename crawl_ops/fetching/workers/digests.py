@@ -1,0 +1,53 @@
+"""Three digests tell whether pages are the same: of their bytes, of what they say, and of their content."""
+
+import hashlib
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from crawl_ops.parsing.record import Parsed
+from crawl_ops.parsing.stand_ins import SHORT, is_notice
+from crawl_ops.urls.key import origin_of
+
+_MAY_BE_STAMP = re.compile(r"\d(?::\d\d:\d\d|[\da-f-]{7})")
+_STAMP = re.compile(r"\d?\d:\d\d:\d\d[.\d]*|\b(?=[\d-]*[a-f])(?=[a-f-]*\d)[\da-f-]{12,}\b")
+
+
+def bytes_signature(url: str, body: bytes) -> bytes:
+    """Return Nutch's signature, by which empty pages are not each other's duplicates."""
+    return _md5(body or url.encode())
+
+
+def text_signature(url: str, body: bytes, parsed: Parsed, of_bytes: bytes) -> int:
+    """Return a digest of a page's title and text, or else of its bytes.
+
+    A short page's clocks and request ids are left out, and so is the path that an error message quotes.
+    """
+    if not (parsed.text or parsed.title) or parsed.kind != "page":
+        return int.from_bytes(of_bytes[:8], signed=True)
+    said = f"{parsed.title or ''}\0{parsed.text or ''}"
+    if len(said) <= SHORT:
+        target = url.removeprefix(origin_of(url))
+        path = target.partition("?")[0]
+        quoted = [form for form in (target, path, unquote(path), path.strip("/")) if len(form) > 1 and form in said]
+        if quoted and is_notice(body, parsed.text or ""):
+            said = said.replace(quoted[0], "")
+        if _MAY_BE_STAMP.search(said):
+            said = _STAMP.sub("", said)
+    return int.from_bytes(_md5(said.encode().translate(None, b" \n"))[:8], signed=True)
+
+
+def content_hash(row: dict[str, Any], substance: str | None) -> bytes:
+    """Return a digest of what a reader or a program would call the page. A file with no text goes by its bytes."""
+    if substance is not None:
+        content: object = substance
+    elif row["text"] or row["links"]:
+        content = row["title"], row["text"], [(link[0], link[4]) for link in row["links"]]
+    else:
+        content = row["signature"]
+    fields = sorted(item for item in dict(row.get("fields") or ()).items() if item[0] != "score")
+    return _md5(ascii((content, row["canonical"], row["noindex"], row["truncated_by"], fields)).encode())
+
+
+def _md5(data: bytes) -> bytes:
+    return hashlib.md5(data, usedforsecurity=False).digest()
