@@ -20,7 +20,7 @@ from crawl_ops.steps.plan import plan
 from crawl_ops.steps.updatedb import updatedb
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.leases import Lease
-from tests.support.crawls import crawled, rows, seeded, statuses
+from tests.support.crawls import crawled, rows, run, seeded, statuses
 from tests.support.realweb import serving
 from tests.support.web import html
 
@@ -129,6 +129,18 @@ def test_real_sites_are_crawled_whole_with_each_url_asked_once(realweb, tmp_path
     assert whole.current().closed_batch == 1
     settings = {"fetch.per_host": 8, "dedup.enabled": False, "plan.split_size": 200}
     assert statuses(crawled(tmp_path / "cut", *seeds, settings=settings)) == statuses(whole)
+
+
+@pytest.mark.servers
+def test_a_recrawl_of_real_sites_asks_no_witness_and_holds_nothing(realweb, tmp_path):
+    seeds, log = realweb
+    crawl = crawled(tmp_path / "c", *seeds, settings={"fetch.per_host": 8})
+    log.write_text("")
+    run(crawl, adddays=50)
+    requests = Counter((line.split()[1], line.split()[4]) for line in log.read_text().splitlines())
+    assert set(requests.values()) == {1} and len(requests) == len(statuses(crawl))
+    assert rows(crawl, "SELECT host FROM hosts WHERE held_since IS NOT NULL") == []
+    assert rows(crawl, "SELECT url FROM crawldb WHERE reason_code IN ('wall', 'trap')") == []
 
 
 @pytest.fixture

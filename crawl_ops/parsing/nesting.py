@@ -27,7 +27,7 @@ _TOKEN = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ATTRIBUTE = re.compile(rb"""[^\s=>]++(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?""")
-_LONG_TAG = re.compile(rb"""<[a-zA-Z][^\s/>]*+(?:\s*+%s){%d}""" % (_ATTRIBUTE.pattern, _MAX_ATTRIBUTES))
+_LONG_TAG = re.compile(rb"""<[a-zA-Z][^\s/>]*+(?>\s*+%s){%d}""" % (_ATTRIBUTE.pattern, _MAX_ATTRIBUTES))
 
 
 def flatten(html: bytes) -> bytes | None:

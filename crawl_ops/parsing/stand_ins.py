@@ -9,6 +9,7 @@ from html import unescape
 from selectolax.lexbor import LexborHTMLParser
 
 from crawl_ops.parsing.forms import has_password_field
+from crawl_ops.parsing.main_content import cut_to_main
 from crawl_ops.parsing.nesting import flatten
 
 SHORT = 3000
@@ -42,6 +43,7 @@ _NOTICE = re.compile(
     r"|(?:server|database|fatal|critical|application) error|error establishing"
     r"|domain .{0,40}(?:for sale|expired|parked)|buy this domain|welcome to nginx|default page|it works!)"
 )
+_HIDDEN = "body :is([hidden], [style*='display:none' i], [style*='display: none' i], dialog:not([open]))"
 _HEADING = re.compile(rb"<(?:title|h1|h2)\b[^<>]*>\s*(?:<[^/<>][^<>]*>\s*){0,3}([^<]{1,200})", re.IGNORECASE)
 
 
@@ -60,12 +62,16 @@ def is_login(body: bytes, title: str, text: str) -> bool:
     if len(text) > SHORT or not (b"assword" in body or b"ASSWORD" in body):
         return False
     tree = LexborHTMLParser(flatten(body) or body, encoding=True)
+    for node in tree.css(_HIDDEN):
+        node.decompose(False)
     if not tree.body or not has_password_field(tree):
         return False
-    heading = tree.css_first("h1") or tree.css_first("h2")
-    if _LOGIN.search(f"{title}\n{heading.text() if heading else ''}".lower()):
+    copy = tree.clone()
+    main = cut_to_main(copy.body or tree.body)
+    headings = [*main.css("h1, h2, h3")[:1], *main.css("h1")]
+    if _LOGIN.search("\n".join([title, *(heading.text() for heading in headings)]).lower()):
         return True
-    tree.strip_tags(["form", "script", "style", "a"])
+    tree.strip_tags(["form", "a", "script", "style"])
     rest = tree.body.text(separator=" ").lower().split()
     return not rest or (len(rest) < _FEW_WORDS and _NOTICE.search(" ".join(rest)) is not None)
 

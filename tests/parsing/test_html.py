@@ -3,6 +3,7 @@ import itertools
 
 import pytest
 
+from crawl_ops.parsing.nesting import flatten
 from crawl_ops.parsing.parse import Parser
 from crawl_ops.urls.normalise import normalise
 
@@ -198,3 +199,8 @@ def test_xhtml_may_close_a_script_in_its_start_tag(parse):
 def test_html_is_recognised_by_content(parse, content_type, pack):
     parsed = parse(pack(b"<!DOCTYPE html><title>T</title>"), content_type)
     assert (parsed.content_type, parsed.title) == ("text/html", "T")
+
+
+def test_a_long_tag_with_few_attributes_is_left_as_it_is():
+    tag = b"<div " + b" ".join(b'data-%d="%s"' % (n, b"a b " * 20) for n in range(40)) + b">"
+    assert flatten(b"<section>" * 30 + tag * 300 + b"<div>" * 4000).count(tag) >= 200

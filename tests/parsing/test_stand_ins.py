@@ -9,11 +9,13 @@ FORM = "<form><label>Name</label><input name=u><input type='Password' name=p><bu
 PROSE = "<p>" + "The kettle boils a litre of water in three minutes. " * 80
 PAGES = [
     ("login", f"<title>Sign in · Forge</title>{FORM}"),
-    ("login", f"<title>wiki:page</title><h1>Permission Denied</h1><p>Perhaps you forgot?</p>{FORM}"),
+    ("login", f"<title>wiki:page</title><h1>Wiki</h1><h1>Permission Denied</h1><p>Perhaps you forgot?</p>{FORM}"),
     ("login", f"<title>Intranet</title><h2>Anmeldung</h2><p>Nur für Mitarbeiter</p>{FORM}"),
     ("login", f"<title>Intranet</title><a href=/>Home</a>{FORM}"),
     ("login", f"<title>Intranet</title><p>Please log in to go on.</p>{FORM}"),
     (None, f"<title>Kettle</title><aside><h2>Log in</h2>{FORM}</aside><h1>Kettle</h1><p>It boils.</p>"),
+    (None, f"<title>Kettle</title><div id=sidebar><h2>Log in</h2>{FORM}</div><p>It boils a litre of water.</p>"),
+    (None, f"<title>Kettles - Forum</title><div style='display: none;'>{FORM}</div>"),
     (None, f"<title>How to build a login form</title>{FORM}{PROSE}"),
     (None, "<title>Login help</title><p>Ask us for a new password.</p>"),
     ("challenge", "<title>Just a moment...</title>"),

@@ -12,6 +12,7 @@ import pytest
 from crawl_ops.recovery.check import check
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.filesystems.local import LocalFileSystem
+from tests.support.bad_days import BAD_DAYS, Copy, Site, held
 from tests.support.cli import QUICK, jobstream, started
 from tests.support.crawls import rows
 from tests.support.damage import A, B, asked, contents, saved_urls, scores, wait_until
@@ -120,3 +121,20 @@ def test_a_resumed_fetch_shares_scores_only_among_the_links_that_are_kept(web, t
     web.page(A, "/a", links=["/b"])
     jobstream(*site.command, cwd=tmp_path)
     assert scores(crawl) == {web.url(A, path): 1.0 for path in ("/", "/a", "/b")}
+
+
+@pytest.mark.parametrize("name", ["404", "login form", "one text"])
+def test_a_run_that_is_killed_on_a_bad_day_spoils_nothing(web, tmp_path, name):
+    site = Site(web, A, pages=10)
+    jobstream("run", site.url, *QUICK, cwd=tmp_path)
+    crawl, site.day = Crawl.open(tmp_path / "crawl"), BAD_DAYS[name]
+    copy = Copy(crawl)
+    command = ["run", *QUICK, "--adddays", 31, "-D", "fetch.delay=0.15", "-D", "fetch.checkpoint=0.05"]
+    # At the first answers, at the witnesses, and after the verdict.
+    for requests in (2, 2, 4, 6):
+        site.asked()
+        killed(SimpleNamespace(command=command), tmp_path, lambda: len(web.log) >= requests, 0.1)  # noqa: B023
+        assert copy.update() == {}
+    jobstream(*command, cwd=tmp_path)
+    assert (held(crawl), copy.update()) == ({A: site.day[0]}, {})
+    assert not check(crawl).damage

@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.servers import databases, hbase_server, hdfs_server, programs, s3_server, solr_server
+from tests.servers import databases, dokuwiki, hbase_server, hdfs_server, programs, s3_server, solr_server
 
 INSTALLERS = {
     "HDFS": hdfs_server.install,
@@ -16,6 +16,7 @@ INSTALLERS = {
     "MariaDB": databases.install_mariadb,
     "Chromium": programs.chromium,
     "nginx": programs.nginx,
+    "DokuWiki": dokuwiki.install,
 }
 
 
