@@ -35,19 +35,20 @@ def deduplicate(crawl: Crawl, db: Database, draft: Manifest, *, everything: bool
     touched = f"""signature IN (SELECT unnest(signatures) FROM {feed})
         OR text_signature IN (SELECT unnest(text_signatures) FROM {feed})"""
     query = f"""
-        SELECT key, signature, text_signature FROM {pages} WHERE {"true" if everything else touched}
+        SELECT signature, text_signature FROM {pages} WHERE {"true" if everything else touched}
         QUALIFY status = '{Status.DUPLICATE}' OR signature IS NOT NULL AND count(*) OVER ({_SAME_BYTES}) > 1
-             OR text_signature IS NOT NULL AND count(*) OVER ({_SAME_PAGE}) > 1"""
+             OR text_signature IS NOT NULL AND count(*) OVER (PARTITION BY text_signature) > 1"""
     if not count_rows(db, suspects := temp_table(db, "suspects", query)):
         return draft
     query = f"""
         SELECT key, verdict AS duplicate_of
-        FROM (SELECT key, duplicate_of, CASE WHEN $enabled THEN coalesce(
+        FROM (SELECT key, signature, duplicate_of, CASE WHEN $enabled THEN coalesce(
                   nullif(if(text_signature IS NULL, NULL, first_value(url) OVER ({_SAME_PAGE} {_BEST_FIRST})), url),
                   nullif(if(signature IS NULL, NULL, first_value(url) OVER ({_SAME_BYTES} {_BEST_FIRST})), url)
               ) END AS verdict
               FROM {pages} WHERE signature IN (SELECT signature FROM {suspects})
                               OR text_signature IN (SELECT text_signature FROM {suspects})) page
-        SEMI JOIN {suspects} USING (key) WHERE page.duplicate_of IS DISTINCT FROM verdict"""
+        SEMI JOIN {suspects} suspect ON page.signature IS NOT DISTINCT FROM suspect.signature
+        WHERE page.duplicate_of IS DISTINCT FROM verdict"""
     verdicts = sorted_file(crawl, db, query, {"enabled": draft.settings.dedup.enabled})
     return apply_edit(crawl, db, draft, Edit("crawldb", [verdicts], _VERDICTS))

@@ -1,8 +1,7 @@
 """What to do with each job and each response. The loop that drives it is in loop.py."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,23 +9,22 @@ from typing import TYPE_CHECKING
 from crawl_ops.fetching import robots
 from crawl_ops.fetching.answers import DEAD_AFTER, Failed, after_failure, outcome_of
 from crawl_ops.fetching.cookies import keep_cookies, with_cookies
-from crawl_ops.fetching.errands import Errand, Reply
 from crawl_ops.fetching.frontier import Frontier, admitted_redirect, named_sitemaps
 from crawl_ops.fetching.guard import Guard, refusal
 from crawl_ops.fetching.hosts import Host, Hosts, Origin
-from crawl_ops.fetching.inquiries import Doubt, Inquiries
-from crawl_ops.fetching.jobs import Attempt, Found, Job, RedirectChain, Scrutiny, body_limit, parse_head
+from crawl_ops.fetching.inquiries import Doubt
+from crawl_ops.fetching.jobs import Found, Job, RedirectChain, body_limit, parse_head
 from crawl_ops.fetching.names import addresses
-from crawl_ops.fetching.queues import Queue, Queues, SlowStart
+from crawl_ops.fetching.queues import Queue
+from crawl_ops.fetching.recorder import Recorder
 from crawl_ops.fetching.redirects import location
 from crawl_ops.fetching.retry_after import retry_after
-from crawl_ops.fetching.signs import Sign, sign_of_failure, sign_of_redirect
+from crawl_ops.fetching.signs import sign_of_redirect
 from crawl_ops.fetching.transport import Failure, Request, Response, Transport
-from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.parsing.codings import decode_body
 from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.host_state import Robots
-from crawl_ops.storage.statuses import REDIRECTS, STORED, WALLS, Outcome, Reason
+from crawl_ops.storage.statuses import REDIRECTS, Outcome, Reason
 from crawl_ops.urls.key import host_of, origin_of
 from crawl_ops.urls.refusal import Refusal
 
@@ -45,10 +43,8 @@ class Fetcher:
         frontier: Frontier,
         guard: Guard,
         transport: Transport,
-        emit: Callable[[Job, Attempt], None],
-        witnesses: Witnesses,
+        recorder: Recorder,
         *,
-        ahead: float = 0.0,
         proxied: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`proxied`: behind a proxy, the addresses that the hosts have when looked up here."""
@@ -59,24 +55,20 @@ class Fetcher:
         self._scope = frontier.scope
         self._guard = guard
         self._transport = transport
-        self._emit = emit
+        self._recorder, self._record = recorder, recorder.record
         self._proxied = proxied
         self._origins: dict[str, Origin] = {}
-        self._unsettled = 0
-        self.queues = Queues()
-        self.tally: Counter[str] = Counter()
-        self.inquiries = Inquiries(settings, hosts, witnesses, self, ahead)
-        self._slow_start = SlowStart(self.queues)
+        self.queues = recorder.queues
 
     def add(self, job: Job) -> None:
-        self._unsettled += 1
+        self._recorder.unsettled += 1
         self.queues.push(self._origin(job.request_url).host.queue, job)
 
     def add_listed(self, job: Job) -> None:
         """Add a job of the fetch list, unless the settings have come to rule it out."""
         joins = self._scope.admit(job.url, job.depth, job.site, hops=job.hops, sitemap=job.kind != "page")
         if isinstance(joins, Refusal):
-            self._unsettled += 1
+            self._recorder.unsettled += 1
             return self._record(job, Outcome.SKIPPED, str(joins), code=_REFUSAL_CODES.get(joins))
         job.site = joins.url
         self.add(job)
@@ -85,9 +77,6 @@ class Fetcher:
         for found in links:
             if job := self._frontier.take(found):
                 self.add(job)
-
-    def queued(self) -> int:
-        return self._unsettled
 
     def dispatch(self, queue: Queue, now: float) -> None:
         """Start the first job of a queue whose time has come, or settle it without a request."""
@@ -107,54 +96,10 @@ class Fetcher:
         elif host.is_new and (host.keeps_cookies or host.state.held_since) and not job.errand:
             host.is_new = False
             queue.jobs.appendleft(job)
-            self.inquiries.prepare(host, job)
+            self._recorder.inquiries.prepare(host, job)
         else:
             self._request(job, origin, now)
         self.queues.offer(queue)
-
-    def settle(self, job: Job, attempt: Attempt) -> None:
-        """Record what came of a job."""
-        self._unsettled -= attempt.outcome != Outcome.INTERIM
-        self.tally[attempt.outcome] += 1
-        self._emit(job, attempt)
-
-    def ask_again(self, job: Job) -> None:
-        self.queues.push_front(self._origin(job.request_url).host.queue, [job])
-
-    def run_errand(self, host: Host, errand: Errand[None]) -> None:
-        """Start an errand. The host's pages wait until it ends."""
-
-        def go_on(answer: object) -> None:
-            try:
-                step = errand.send(answer)
-            except StopIteration:
-                return self.queues.resume(host.queue)
-            if isinstance(step, Job):
-                step.errand = go_on
-                self.ask_again(step)
-            else:
-                self._emit(*step)
-
-        self.queues.pause(host.queue)
-        go_on(None)
-
-    def may_follow(self, job: Job, target: str) -> bool:
-        """Tell whether a witness may go where it is redirected."""
-        name, host = host_of(target), self._origin(job.url).host
-        is_near = name == host.state.host or (name in self._hosts.by_name and not host.session)
-        return is_near and not isinstance(self._scope.admit(target, job.depth, job.site), Refusal)
-
-    def screened(self, job: Job, attempt: Attempt, sign: Sign | None) -> None:
-        """Take in what a parser has made of a page that was to be looked at."""
-        if job.errand:
-            return job.errand(sign)
-        host = self._origin(job.url).host
-        if sign:
-            self._unsettled += 1
-            self.tally[attempt.outcome] -= 1
-            believed = attempt._replace(scrutiny=Scrutiny.NONE)
-            self.inquiries.doubt(host, Doubt(job, sign, believed, partial(self.settle, job, believed)))
-        self._slow_start.screened(host.queue, job.url)
 
     def pause_pages(self) -> None:
         """Let only errands start from now on."""
@@ -178,7 +123,7 @@ class Fetcher:
 
     def finish(self, *, aborted: bool) -> None:
         """Give a reason to the jobs whose host or robots.txt could not be had. The others simply stay due."""
-        self.inquiries.abort()
+        self._recorder.inquiries.abort()
         for host in self._hosts.by_name.values():
             if host.queue.active:
                 host.state.last_request = time.time()
@@ -293,11 +238,12 @@ class Fetcher:
         if target == job.url and may_go_on and trail.count(target) < 3 and (cookies or sent != job.request_url):
             self._record(job, Outcome.INTERIM, None, response, target)
             chain.passing_through = passing
-            return self.ask_again(replace(job, chain=chain, tries=0))
+            return self._recorder.queue_first(replace(job, chain=chain, tries=0))
         follow = partial(self._follow_redirect, job, outcome, response, target, chain, bool(cookies) and may_go_on)
         sign = sign_of_redirect(job.url, target, outcome is Outcome.REDIR_PERM)
-        if sign and not passing and (self.inquiries.guards(job, host) or (host.session and sign.is_bad)):
-            self.inquiries.doubt(host, Doubt(job, sign, job.attempt(outcome, None, response), follow))
+        inquiries = self._recorder.inquiries
+        if sign and not passing and (inquiries.guards(job, host) or (host.session and sign.is_bad)):
+            inquiries.doubt(host, Doubt(job, sign, job.attempt(outcome, None, response), follow))
         else:
             follow()
 
@@ -313,8 +259,8 @@ class Fetcher:
         self._record(job, outcome, "redirect loop" if looping else None, response, target)
         if hop:
             hop.chain = chain
-            self._unsettled += 1
-            self.ask_again(hop)
+            self._recorder.unsettled += 1
+            self._recorder.queue_first(hop)
 
     def _cookie_bounce(self, found: Found, chain: RedirectChain) -> Job:
         """Make a hop to a URL that is not this split's. It is recorded only if the chain has been there."""
@@ -326,7 +272,7 @@ class Fetcher:
     def _wait_for_robots(self, job: Job, origin: Origin) -> None:
         if origin.waiting is None:
             origin.waiting = []
-            self.ask_again(Job(f"{origin.name}/robots.txt", job.site, robots_of=origin.name))
+            self._recorder.queue_first(Job(f"{origin.name}/robots.txt", job.site, robots_of=origin.name))
         if job.errand and origin.unreachable:
             self._record(job, Outcome.DEFERRED, origin.unreachable)
         else:
@@ -338,7 +284,7 @@ class Fetcher:
         fields, text = parse_head(response.head), ""
         if outcome in REDIRECTS and len(trail) <= _ROBOTS_REDIRECTS and (sent := location(response.head, trail[-1])):
             cookies = keep_cookies(job.cookies, trail[-1], fields)
-            return self.ask_again(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
+            return self._recorder.queue_first(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
         if outcome is Outcome.FETCHED:
             decoded = decode_body(response.body, dict(fields).get("content-encoding", ""), robots.MAX_BYTES + 1)
             if decoded.incomplete and not response.over_limit:
@@ -382,47 +328,7 @@ class Fetcher:
             host.give_up(reason)
             self._hosts.changed(host)
             is_dead = host.state.failures >= DEAD_AFTER and not host.state.asked
-            is_held = self.inquiries.hold_if_stored(host, f"{origin.name}/", reason)
+            is_held = self._recorder.inquiries.hold_if_stored(host, f"{origin.name}/", reason)
             outcome = Outcome.GONE if is_dead and not is_held else Outcome.DEFERRED
         for job in jobs:
             self._record(job, outcome, reason)
-
-    def _record(
-        self,
-        job: Job,
-        outcome: Outcome,
-        error: str | None,
-        response: Response | None = None,
-        redirect: str | None = None,
-        code: Reason | None = None,
-    ) -> None:
-        """Settle a job, unless its answer is an errand's or is in doubt."""
-        if job.errand:
-            if response:
-                self._emit(job, job.attempt(Outcome.INTERIM, "to log in" if job.logs_in else "as a witness", response))
-            return None if outcome is Outcome.INTERIM else job.errand(Reply(job, outcome, error, response, code))
-        if job.chain and job.chain.passing_through:
-            self._unsettled -= outcome is not Outcome.INTERIM
-            outcome = Outcome.INTERIM
-        host = self._origin(job.url).host
-        if outcome is Outcome.DEFERRED and host.state.held_since:
-            code = Reason.HELD
-        if response is None or not self.inquiries.watches(host):
-            return self.settle(job, job.attempt(outcome, error, response, redirect, code))
-        if outcome in STORED:
-            return self._screen(job, host, outcome, error, response)
-        attempt = job.attempt(outcome, error, response, redirect, code)
-        if outcome in (Outcome.RETRY, Outcome.GONE) and response.status != 410:
-            sign = sign_of_failure(error or "", response, self.inquiries.has_credentials(host))
-            if self.inquiries.guards(job, host) or sign.trouble in WALLS or host.in_run_of_refusals:
-                return self.inquiries.doubt(host, Doubt(job, sign, attempt, partial(self.settle, job, attempt)))
-        self.settle(job, attempt)
-
-    def _screen(self, job: Job, host: Host, outcome: Outcome, error: str | None, response: Response) -> None:
-        """Hand a page to a parser, which stores it unless it looks like a stand-in."""
-        if not self.inquiries.guards(job, host):
-            host.first_good = host.first_good or job
-            return self.settle(job, job.attempt(outcome, error, response, scrutiny=Scrutiny.NEW))
-        attempt = job.attempt(outcome, error, response, scrutiny=Scrutiny.STORED)
-        self._slow_start.sent(host.queue, job.url)
-        self.settle(job, attempt._replace(is_front=True) if self.inquiries.is_front(job, host) else attempt)

@@ -109,6 +109,8 @@ class Host:
         state = self.state
         wait = min(pace, _BLOCKS[0]) if trouble is Trouble.ERROR and not state.held_since else pace
         state.held_since, state.held_for, state.evidence = state.held_since or time.time(), trouble.value, evidence
+        # Its robots.txt may have been a stand-in too.
+        state.robots = {origin: kept._replace(expires=0.0) for origin, kept in state.robots.items()}
         self.block(f"the site is held: {evidence}", wait)
 
     def release(self) -> None:

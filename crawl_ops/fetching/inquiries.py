@@ -35,7 +35,7 @@ class Desk(Protocol):
 
     def settle(self, job: Job, attempt: Attempt) -> None: ...
 
-    def ask_again(self, job: Job) -> None: ...
+    def queue_first(self, job: Job) -> None: ...
 
     def run_errand(self, host: Host, errand: Errand[None]) -> None: ...
 
@@ -67,7 +67,6 @@ class _Case:
 
 class Inquiries:
     def __init__(self, settings: "Settings", hosts: Hosts, witnesses: Witnesses, desk: Desk, ahead: float) -> None:
-        """`ahead`: the seconds by which `--adddays` has moved the clock."""
         self._hosts, self._witnesses, self._desk, self._ahead = hosts, witnesses, desk, ahead
         self._hold = settings.recrawl.hold
         # A little sooner than a failed fetch is due, so that a nightly run does not just miss it.
@@ -152,16 +151,19 @@ class Inquiries:
             yield from visit(witnesses[0], lambda reply, target: self._desk.may_follow(reply.job, target))
 
     def _hear_all(self, case: _Case) -> Errand[None]:
+        host = case.host
         # A witness speaks only for the answers that came before it, so later ones get a hearing of their own.
         while case.doubts:
             server = server_of(case.doubts[0].job.url)
             doubts = [doubt for doubt in case.doubts if server_of(doubt.job.url) == server]
             try:
-                yield from self._hear(case, doubts)
+                if not (host.closed and host.state.held_since):
+                    yield from self._hear(case, doubts)
             except LoginError as error:
                 self._login_failed(case, error)
-            if case.host.closed:
-                self._set_aside(self._take(case, case.doubts), Outcome.DEFERRED, case.host.closed)
+            if host.closed:
+                code = Reason.HELD if host.state.held_since else None
+                self._set_aside(self._take(case, case.doubts), Outcome.DEFERRED, host.closed, code)
         case.is_heard = False
 
     def _hear(self, case: _Case, doubts: list[Doubt]) -> Errand[None]:
@@ -190,7 +192,7 @@ class Inquiries:
         stale = self._take(case, [doubt for doubt in first_time if doubt.job.session < session.logins])
         self._set_aside(stale, Outcome.INTERIM, "the session had ended", None)
         for doubt in reversed(stale):
-            self._desk.ask_again(replace(doubt.job, asked_again=True, chain=None, tries=0))
+            self._desk.queue_first(replace(doubt.job, asked_again=True, chain=None, tries=0))
         return bool(stale)
 
     def _evidence(self, case: _Case, doubts: list[Doubt]) -> Errand[dict[str, Sign]]:
@@ -206,7 +208,7 @@ class Inquiries:
             return {}
         if all(harmless(list(signs.values()))) and (len(signs) > 1 or doubts[0].sign.trouble is Trouble.LOGIN):
             return {}
-        if not (guarded or at_the_door or len(doubts) >= _FIRST_PATIENCE or host.closed):
+        if not (guarded or at_the_door or len(doubts) >= _FIRST_PATIENCE):
             return {}
         case.locked_out.update(
             each.job.url for each in guarded if each.sign.trouble is Trouble.LOGIN and each.sign.is_bad

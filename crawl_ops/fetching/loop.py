@@ -15,6 +15,7 @@ from crawl_ops.fetching.guard import Guard
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.jobs import Found, Job
 from crawl_ops.fetching.names import addresses, pinned_addresses
+from crawl_ops.fetching.recorder import Recorder
 from crawl_ops.fetching.transport import Transport
 from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.fetching.workers.messages import ParserSetup
@@ -78,19 +79,10 @@ class FetchLoop:
         self._pool = ParserPool(setup, settings.parse.processes or usable_cores(), self._selector)
         # Through a proxy the guard sees only the proxy's address, so it checks what the names resolve to here.
         proxied = addresses(names, pinned) if proxy else None
-        self.fetcher = Fetcher(
-            settings,
-            hosts,
-            frontier,
-            guard,
-            self._transport,
-            self._pool.submit,
-            witnesses,
-            ahead=ahead,
-            proxied=proxied,
-        )
+        self._recorder = Recorder(settings, hosts, frontier.scope, self._pool.submit, witnesses, ahead)
+        self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transport, self._recorder, proxied=proxied)
         self._pool.on_links, self._pool.on_lost = self.fetcher.follow, self.fetcher.add
-        self._pool.on_screened, self._pool.on_chunk = self.fetcher.screened, checkpoints.save_chunk
+        self._pool.on_screened, self._pool.on_chunk = self._recorder.screened, checkpoints.save_chunk
         self._next_tick = 0.0
         self._next_checkpoint = time.monotonic() + fetch.checkpoint
 
@@ -118,7 +110,7 @@ class FetchLoop:
             self.fetcher.finish(aborted=self._checkpoints.stop_now)
             self._drain()
             self._checkpoints.report(
-                self.fetcher.tally, 0 if done or self._checkpoints.stop_now else self.fetcher.queued()
+                self._recorder.tally, 0 if done or self._checkpoints.stop_now else self._recorder.unsettled
             )
             return done
         except BaseException as error:
@@ -143,7 +135,7 @@ class FetchLoop:
                 fetcher.dispatch(queue, now)
             next_start = queues.next_time()
             if not len(transport) and pool.is_idle and max(now, next_start) >= deadline:
-                if fetcher.inquiries.open_waiting(all_now=True):
+                if self._recorder.inquiries.open_waiting(all_now=True):
                     continue
                 return
             if not may_start or len(transport) >= transport.capacity:
@@ -170,8 +162,8 @@ class FetchLoop:
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + min(_TICK, self._checkpoint_every)
             self._pool.replace_hung()
-            self.fetcher.inquiries.open_waiting(all_now=False)
-            self._checkpoints.report(self.fetcher.tally, self.fetcher.queued())
+            self._recorder.inquiries.open_waiting(all_now=False)
+            self._checkpoints.report(self._recorder.tally, self._recorder.unsettled)
             if now >= self._next_checkpoint:
                 self._next_checkpoint = now + self._checkpoint_every
                 self._save_hosts()

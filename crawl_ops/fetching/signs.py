@@ -54,9 +54,9 @@ def harmless(signs: Sequence[Sign]) -> list[bool]:
 
 
 def most_telling(signs: Sequence[Sign]) -> Sign:
-    """Choose the sign that names a site's trouble: a wall, else the commonest, and 404 only if there is no other."""
+    """Choose the sign that names a site's trouble: the commonest, or of those a wall. 404 only if there is no other."""
     counts = Counter(sign.trouble for sign in signs)
-    return max(signs, key=lambda sign: (sign.trouble in WALLS, sign.trouble != Trouble.NOT_FOUND, counts[sign.trouble]))
+    return max(signs, key=lambda sign: (sign.trouble != Trouble.NOT_FOUND, counts[sign.trouble], sign.trouble in WALLS))
 
 
 def _name(url: str) -> str:

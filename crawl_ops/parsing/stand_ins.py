@@ -36,12 +36,15 @@ _LOGIN = re.compile(
     r"|session (?:has )?expired)|登录|ログイン|로그인"
 )
 _NOTICE = re.compile(
-    r"\b(?:maintenance|wartung|mantenimiento|(?:temporarily|currently|service) (?:unavailable|down|offline|closed)"
-    r"|(?:right|be) back|back (?:soon|shortly)|coming soon|under construction|try again|not (?:be )?found|404|50[0234]"
-    r"|does(?: not|n.t) exist|(?:permission|access) denied|forbidden|unauthori[sz]ed|(?:log|sign) ?in (?:to|required)"
-    r"|please (?:log|sign) ?in|session (?:has )?expired|too many requests|been blocked|went wrong|suspended"
-    r"|(?:server|database|fatal|critical|application) error|error establishing"
-    r"|domain .{0,40}(?:for sale|expired|parked)|buy this domain|welcome to nginx|default page|it works!)"
+    r"^\W*(?:(?:site |website )?maintenance|error|forbidden|(?:404|50[0234])\b.*)\W*$"
+    r"|\b(?:(?:for|under|undergoing|in|scheduled|planned|some) maintenance|maintenance (?:mode|in progress|break)"
+    r"|wartungs(?:arbeiten|modus)|en (?:maintenance|mantenimiento)|under construction|coming soon"
+    r"|(?:temporarily|currently|service) (?:unavailable|down|offline|closed)|(?:right|be) back|back (?:soon|shortly)"
+    r"|try again|not (?:be )?found|does(?: not|n.t) exist|went wrong|too many requests|been blocked|account .*suspended"
+    r"|(?:permission|access) denied|unauthori[sz]ed|(?:log|sign) ?in (?:to|required)|please (?:log|sign) ?in"
+    r"|session (?:has )?expired|(?:server|database|fatal|critical|application) error|error establishing"
+    r"|domain .{0,40}(?:for sale|expired|parked)|buy this domain|welcome to nginx|default page|it works!)",
+    re.MULTILINE,
 )
 _HIDDEN = "body :is([hidden], [style*='display:none' i], [style*='display: none' i], dialog:not([open]))"
 _HEADING = re.compile(rb"<(?:title|h1|h2)\b[^<>]*>\s*(?:<[^/<>][^<>]*>\s*){0,3}([^<]{1,200})", re.IGNORECASE)

@@ -30,6 +30,7 @@ def test_a_file_that_the_limit_cut_is_fetched_whole_once_that_is_raised(web, tmp
 
 
 @pytest.mark.parametrize("hours", [0, 12, -8], ids=["UTC", "ahead", "behind"])
+@pytest.mark.servers
 def test_a_lastmod_that_moves_to_todays_bare_date_has_its_page_refetched_once(web, tmp_path, hours):
     def sitemap(date, filler=""):
         entry = f"<url><loc>{page}</loc><lastmod>{date}</lastmod></url>"
@@ -57,6 +58,7 @@ def test_a_lastmod_that_moves_to_todays_bare_date_has_its_page_refetched_once(we
         (f"docs.{A}", "/club", True),
     ],
 )
+@pytest.mark.servers
 def test_a_seed_that_redirects_into_another_domain_is_kept_to_that_folder(web, tmp_path, host, path, is_whole):
     inside = f"{path.rstrip('/')}/news"
     target = web.page(host, path, links=[web.page(host, inside), web.page(host, "/stranger")])

@@ -18,6 +18,7 @@ def stored(crawl):
 
 
 @pytest.mark.parametrize("name", BAD_DAYS)
+@pytest.mark.servers
 def test_a_bad_day_costs_no_page_and_all_are_fetched_when_it_is_over(web, tmp_path, name):
     site = Site(web, A, pages=30)
     crawl = crawled(tmp_path / "c", site.url)
@@ -37,6 +38,7 @@ def test_a_bad_day_costs_no_page_and_all_are_fetched_when_it_is_over(web, tmp_pa
 
 
 @pytest.mark.parametrize("name", ["404", "login form", "one text", "parked domain"])
+@pytest.mark.servers
 def test_a_held_site_is_asked_only_for_witnesses_once_a_day(web, tmp_path, name):
     site = Site(web, A)
     crawl = crawled(tmp_path / "c", site.url, settings=DAILY)
@@ -53,6 +55,7 @@ def test_a_held_site_is_asked_only_for_witnesses_once_a_day(web, tmp_path, name)
 
 @pytest.mark.parametrize("cutting", [{"plan.split_size": 1}, {"plan.split_size": 5, "plan.fetch_merge": 1}])
 @pytest.mark.parametrize("name", ["404", "maintenance", "redirect to a login"])
+@pytest.mark.servers
 def test_a_hold_does_not_depend_on_the_cutting(web, tmp_path, name, cutting):
     site = Site(web, A, pages=6)
     crawl = crawled(tmp_path / "c", site.url)
@@ -62,6 +65,7 @@ def test_a_hold_does_not_depend_on_the_cutting(web, tmp_path, name, cutting):
 
 
 @pytest.mark.parametrize("name", ["404", "maintenance", "default host"])
+@pytest.mark.servers
 def test_a_seed_that_is_due_alone_is_protected_too(web, tmp_path, name):
     site = Site(web, A)
     crawl = crawled(tmp_path / "c", site.url)
@@ -71,6 +75,7 @@ def test_a_seed_that_is_due_alone_is_protected_too(web, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["404", "login form", "one text"])
+@pytest.mark.servers
 def test_a_site_that_fails_in_mid_fetch_keeps_the_rest_of_its_pages(web, tmp_path, name):
     site = Site(web, A, pages=20)
     crawl = crawled(tmp_path / "c", site.url, settings={"fetch.per_host": 3})
@@ -81,6 +86,7 @@ def test_a_site_that_fails_in_mid_fetch_keeps_the_rest_of_its_pages(web, tmp_pat
     assert (held(crawl), copy.update()) == ({A: BAD_DAYS[name][0]}, {})
 
 
+@pytest.mark.servers
 def test_a_site_that_cannot_be_reached_keeps_its_pages_however_long(web, tmp_path):
     site, other = Site(web, A, pages=4), Site(web, B, pages=2)
     crawl = crawled(tmp_path / "c", site.url, other.url, settings={"fetch.retries": 0})
@@ -92,6 +98,7 @@ def test_a_site_that_cannot_be_reached_keeps_its_pages_however_long(web, tmp_pat
         assert (held(crawl), copy.update()) == ({A: "error"}, {web.url(B, "/a/0"): "changed"})
 
 
+@pytest.mark.servers
 def test_an_unreachable_robots_txt_holds_a_site_that_has_pages(web, tmp_path, monkeypatch):
     monkeypatch.setattr("crawl_ops.fetching.fetcher.DAY", 0)  # For which a robots.txt is kept.
     site = Site(web, A, pages=4)
@@ -117,6 +124,7 @@ def test_a_healthy_site_gets_no_extra_request(web, tmp_path):
 
 
 @pytest.mark.parametrize("keeps_front", [True, False])
+@pytest.mark.servers
 def test_a_deleted_section_is_believed_at_once_for_a_few_requests(web, tmp_path, keeps_front):
     site = Site(web, A, pages=81)
     crawl = crawled(tmp_path / "c", site.url)
@@ -131,6 +139,7 @@ def test_a_deleted_section_is_believed_at_once_for_a_few_requests(web, tmp_path,
 
 
 @pytest.mark.parametrize("target", ["{}", "/node?id={}", "/new{}.html"])
+@pytest.mark.servers
 def test_a_move_by_permanent_redirects_goes_through(web, tmp_path, target):
     site, numbers = Site(web, A), {}
     crawl = crawled(tmp_path / "c", site.url)
@@ -142,6 +151,7 @@ def test_a_move_by_permanent_redirects_goes_through(web, tmp_path, target):
     assert {url for (url,) in rows(crawl, "SELECT url FROM pages")} == set(numbers.values())
 
 
+@pytest.mark.servers
 def test_the_owners_own_words_are_believed(web, tmp_path, monkeypatch):
     monkeypatch.setattr("crawl_ops.fetching.fetcher.DAY", 0)
     closed, private, lone = Site(web, A), Site(web, B), Site(web, "c.localhost", pages=1)
@@ -152,6 +162,7 @@ def test_the_owners_own_words_are_believed(web, tmp_path, monkeypatch):
     assert (held(crawl), set(statuses(crawl).values())) == ({}, {"gone"})
 
 
+@pytest.mark.servers
 def test_pages_that_were_alike_may_change_alike(web, tmp_path):
     seeds = [web.url(A, f"/{n}") for n in range(5)]
     web.route(A, "*", body=html("App", "Version 1"))
@@ -161,6 +172,7 @@ def test_pages_that_were_alike_may_change_alike(web, tmp_path):
     assert (held(crawl), set(rows(crawl, "SELECT text FROM pages"))) == ({}, {("Version 2",)})
 
 
+@pytest.mark.servers
 def test_a_site_that_sends_every_visitor_for_a_cookie_is_not_held(web, tmp_path):
     site = Site(web, A, pages=5)
 
@@ -179,6 +191,7 @@ def test_a_site_that_sends_every_visitor_for_a_cookie_is_not_held(web, tmp_path)
 
 
 @pytest.mark.parametrize(("name", "is_believed"), [("404", True), ("login form", False), ("challenge", False)])
+@pytest.mark.servers
 def test_only_a_site_that_stays_missing_is_believed_in_time(web, tmp_path, name, is_believed):
     site = Site(web, A)
     crawl = crawled(tmp_path / "c", site.url, settings=DAILY | {"plan.split_size": 5})
@@ -191,6 +204,7 @@ def test_only_a_site_that_stays_missing_is_believed_in_time(web, tmp_path, name,
 
 
 @pytest.mark.parametrize("name", ["404", "401", "login form", "maintenance", "parked domain"])
+@pytest.mark.servers
 def test_accept_believes_a_site_until_it_has_good_pages_again(web, tmp_path, name):
     site = Site(web, A, pages=8)
     crawl = crawled(tmp_path / "crawl", site.url, settings={"plan.split_size": 3, "plan.fetch_merge": 1})
@@ -210,6 +224,7 @@ def test_accept_believes_a_site_until_it_has_good_pages_again(web, tmp_path, nam
     assert (held(crawl), copy.update()) == ({A: "not_found"}, {})
 
 
+@pytest.mark.servers
 def test_holds_can_be_turned_off(web, tmp_path):
     site = Site(web, A)
     crawl = crawled(tmp_path / "c", site.url)
@@ -221,6 +236,7 @@ def test_holds_can_be_turned_off(web, tmp_path):
 
 @pytest.mark.parametrize("public", [[], ["/"]])
 @pytest.mark.parametrize("mended_by", ["the secret", "the settings"])
+@pytest.mark.servers
 def test_a_wrong_password_costs_nothing_and_its_cure_works_at_once(web, tmp_path, monkeypatch, mended_by, public):
     site = Site(web, A)
 
@@ -247,6 +263,7 @@ def test_a_wrong_password_costs_nothing_and_its_cure_works_at_once(web, tmp_path
 
 
 @pytest.mark.parametrize("name", ["401", "login form", "redirect to a login", "challenge", "challenge with 403"])
+@pytest.mark.servers
 def test_a_wall_on_a_first_crawl_is_reported_and_not_stored(web, tmp_path, name):
     site = Site(web, A)
     site.day = BAD_DAYS[name]
@@ -259,6 +276,7 @@ def test_a_wall_on_a_first_crawl_is_reported_and_not_stored(web, tmp_path, name)
     assert (held(crawl), rows(crawl, "SELECT count(*) FROM pages WHERE NOT noindex")) == ({}, [(12,)])
 
 
+@pytest.mark.servers
 def test_a_wall_that_comes_in_the_middle_of_a_first_crawl_ends_it(web, tmp_path):
     site = Site(web, A, pages=20)
     web.route(A, "*", lambda request: (BAD_DAYS["challenge"][1] if len(web.log) > 6 else site.answer)(request))
@@ -266,6 +284,7 @@ def test_a_wall_that_comes_in_the_middle_of_a_first_crawl_ends_it(web, tmp_path)
     assert (held(crawl), rows(crawl, "SELECT count(*) FROM pages")) == ({A: "challenge"}, [(5,)])
 
 
+@pytest.mark.servers
 def test_a_healthy_sites_login_page_is_kept_out_of_the_index_and_its_one_challenge_is_a_failure(web, tmp_path):
     login = web.route(A, "/login", body=LOGIN_FORM.format(1))
     guarded = web.page(A, "/guarded")
@@ -279,6 +298,7 @@ def test_a_healthy_sites_login_page_is_kept_out_of_the_index_and_its_one_challen
     assert (held(crawl), copy.update(), record(crawl, guarded)["reason"]) == ({}, {}, "a bot challenge")
 
 
+@pytest.mark.servers
 def test_witnesses_keep_the_delay_and_are_asked_even_when_time_is_up(web, tmp_path):
     site = Site(web, A, pages=4)
     crawl = crawled(tmp_path / "c", site.url)

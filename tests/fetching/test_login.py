@@ -84,6 +84,7 @@ def test_a_login_posts_the_form_once_and_leaves_no_secret_anywhere(web, tmp_path
 
 
 @pytest.mark.parametrize("shut_out", SHUT_OUT)
+@pytest.mark.servers
 def test_a_session_that_ends_in_mid_fetch_is_renewed(web, tmp_path, shut_out):
     site = Members(web, shut_out, life=14)
     crawl = crawled(tmp_path / "c", site.url, settings=SETTINGS | {"fetch.per_host": 2, "fetch.retries": 0})
@@ -93,6 +94,7 @@ def test_a_session_that_ends_in_mid_fetch_is_renewed(web, tmp_path, shut_out):
     assert (copy.update(), len(site.posts), set(statuses(crawl).values())) == ({}, 4, {"notmodified"})
 
 
+@pytest.mark.servers
 def test_a_failed_login_holds_the_site_until_it_works(web, tmp_path, monkeypatch):
     site = Members(web)
     crawl = crawled(tmp_path / "c", site.url, settings=SETTINGS)
@@ -109,6 +111,7 @@ def test_a_failed_login_holds_the_site_until_it_works(web, tmp_path, monkeypatch
     assert (held(crawl), set(statuses(crawl).values())) == ({}, {"notmodified"})
 
 
+@pytest.mark.servers
 def test_a_session_that_never_lasts_is_not_renewed_for_ever(web, tmp_path):
     site = Members(web)
     crawl = crawled(tmp_path / "c", site.url, settings=SETTINGS)
@@ -126,6 +129,7 @@ def test_a_session_that_never_lasts_is_not_renewed_for_ever(web, tmp_path):
         ({"status": 404}, "answers HTTP 404"),
     ],
 )
+@pytest.mark.servers
 def test_a_login_that_cannot_be_made_says_why_and_posts_nothing(web, tmp_path, answer, words):
     site = Members(web)
     web.route(A, "/login", **answer)
@@ -156,6 +160,7 @@ def test_a_bad_login_setting_is_refused_without_showing_the_password(change, wor
 
 
 @pytest.mark.parametrize("follow", [True, False])
+@pytest.mark.servers
 def test_fetch_cookies_serves_a_site_that_needs_its_front_pages_cookie(web, tmp_path, follow):
     web.page(A, "/", links=["/inner", web.page(B)], headers={"Set-Cookie": f"seen=1; Domain={A}"})
     web.route(A, "/inner", lambda request: request.respond(200 if request.headers["Cookie"] else 400, body="Inner"))

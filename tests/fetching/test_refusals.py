@@ -1,5 +1,7 @@
 """A 403 that turns the crawler away, and one that only forbids a page."""
 
+import pytest
+
 from tests.support.bad_days import Site, held
 from tests.support.crawls import crawled, rows, run
 
@@ -18,6 +20,7 @@ def test_403_with_retry_after_is_waited_out(web, tmp_path):
     assert web.gaps(A)[2] >= 1
 
 
+@pytest.mark.servers
 def test_403_with_a_long_retry_after_ends_the_hosts_fetch_and_holds_nothing(web, tmp_path):
     site = Site(web, A)
     crawl = crawled(tmp_path / "c", site.url)
@@ -27,6 +30,7 @@ def test_403_with_a_long_retry_after_ends_the_hosts_fetch_and_holds_nothing(web,
     assert (len(site.asked()), held(crawl), rows(crawl, "SELECT asked FROM hosts")) == (1, {}, [(True,)])
 
 
+@pytest.mark.servers
 def test_a_run_of_403s_after_good_answers_backs_off(web, tmp_path):
     site = Site(web, A, pages=60)
     web.route(A, "*", lambda request: request.respond(403) if len(web.log) > 6 else site.answer(request))
@@ -38,6 +42,7 @@ def test_a_run_of_403s_after_good_answers_backs_off(web, tmp_path):
     assert fetched(crawl) == 60
 
 
+@pytest.mark.servers
 def test_scattered_403s_and_a_forbidden_section_block_nothing(web, tmp_path):
     paths = [f"/{'x' if n % 3 == 0 or 20 < n < 35 else 'y'}{n}" for n in range(50)]
     web.route(A, "*", lambda request: request.respond(403 if "x" in request.path else 200, body=request.path))

@@ -28,6 +28,8 @@ PAGES = [
     ("notice", "<title>Shop</title><h1>We'll be back soon!</h1>"),
     ("notice", "<title>Database Error</title>"),
     ("notice", "<title>Welcome to nginx!</title>"),
+    ("notice", "<title>Maintenance</title>"),
+    (None, "<title>Acme Lift Maintenance</title><p>Call us on 500 404 503.</p>"),
     (None, f"<title>Kettle maintenance</title>{PROSE}"),
 ]
 

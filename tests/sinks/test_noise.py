@@ -58,6 +58,7 @@ def test_ignore_noise_keeps_only_real_changes_from_the_first_recrawl_on(web, tmp
 
 
 @pytest.mark.parametrize("from_the_start", [True, False])
+@pytest.mark.servers
 def test_compare_content_stores_no_copy_for_noise_and_still_finds_new_links(web, tmp_path, from_the_start):
     settings = {"recrawl.compare": "content", "recrawl.ignore": ".views"}
     new = web.page(A, "/new")
@@ -70,6 +71,7 @@ def test_compare_content_stores_no_copy_for_noise_and_still_finds_new_links(web,
     assert b"10:00" in record(crawl, web.url(A, "/clock"), "pages")["content"]
 
 
+@pytest.mark.servers
 def test_a_new_selector_works_on_the_next_recrawl(web, tmp_path):
     crawl = crawled(tmp_path / "c", *serve(web, {}))
     serve(web, {"views": 2})
@@ -81,6 +83,7 @@ def test_a_new_selector_works_on_the_next_recrawl(web, tmp_path):
     assert "not a CSS selector" in jobstream("run", "-m", tmp_path / "c", "-D", "recrawl.ignore=p..x", code=2).stderr
 
 
+@pytest.mark.servers
 def test_the_adaptive_schedule_goes_by_the_content(web, tmp_path):
     crawl = crawled(tmp_path / "c", *serve(web, {}), settings={"recrawl.schedule": "adaptive"})
     serve(web, {"clock": "11:00", "text": "Leaks."})
@@ -88,6 +91,7 @@ def test_the_adaptive_schedule_goes_by_the_content(web, tmp_path):
     assert [record(crawl, web.url(A, path))["fetch_interval"] / 86400 for path in ("/clock", "/text")] == [42, 24]
 
 
+@pytest.mark.servers
 def test_a_file_without_text_goes_by_its_bytes(web, tmp_path):
     image = web.route(A, "/image", headers={"Content-Type": "image/png"}, body=b"\x89PNG\r\n\x1a\n1")
     crawl = crawled(tmp_path / "c", image)

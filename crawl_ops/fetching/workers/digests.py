@@ -2,15 +2,17 @@
 
 import hashlib
 import re
+import zlib
 from typing import Any
 from urllib.parse import unquote
 
 from crawl_ops.parsing.record import Parsed
-from crawl_ops.parsing.stand_ins import SHORT, is_notice
+from crawl_ops.parsing.stand_ins import is_notice
 from crawl_ops.urls.key import origin_of
 
-_MAY_BE_STAMP = re.compile(r"\d(?::\d\d:\d\d|[\da-f-]{7})")
-_STAMP = re.compile(r"\d?\d:\d\d:\d\d[.\d]*|\b(?=[\d-]*[a-f])(?=[a-f-]*\d)[\da-f-]{12,}\b")
+_BRIEF = 1200
+_MAY_BE_STAMP = re.compile(r"[0-9](?::[0-9]{2}:|[0-9a-f-]{6})")
+_STAMP = re.compile(r"\d?\d:\d\d:\d\d[.\d]*|\b(?=[\d-]*[a-f])(?=[a-f-]*\d)[\da-f-]{12,}\b", re.ASCII)
 
 
 def bytes_signature(url: str, body: bytes) -> bytes:
@@ -21,12 +23,12 @@ def bytes_signature(url: str, body: bytes) -> bytes:
 def text_signature(url: str, body: bytes, parsed: Parsed, of_bytes: bytes) -> int:
     """Return a digest of a page's title and text, or else of its bytes.
 
-    A short page's clocks and request ids are left out, and so is the path that an error message quotes.
+    A brief page's clocks and request ids are left out, and so is the path that an error message quotes.
     """
     if not (parsed.text or parsed.title) or parsed.kind != "page":
         return int.from_bytes(of_bytes[:8], signed=True)
     said = f"{parsed.title or ''}\0{parsed.text or ''}"
-    if len(said) <= SHORT:
+    if len(said) <= _BRIEF:
         target = url.removeprefix(origin_of(url))
         path = target.partition("?")[0]
         quoted = [form for form in (target, path, unquote(path), path.strip("/")) if len(form) > 1 and form in said]
@@ -34,7 +36,9 @@ def text_signature(url: str, body: bytes, parsed: Parsed, of_bytes: bytes) -> in
             said = said.replace(quoted[0], "")
         if _MAY_BE_STAMP.search(said):
             said = _STAMP.sub("", said)
-    return int.from_bytes(_md5(said.encode().translate(None, b" \n"))[:8], signed=True)
+    # Every page pays for this, and it is only ever compared within a host or a canonical URL, so it is no strong hash.
+    data = said.encode().replace(b"\n", b" ")
+    return len(data) << 32 | zlib.crc32(data)
 
 
 def content_hash(row: dict[str, Any], substance: str | None) -> bytes:

@@ -25,12 +25,14 @@ def soft_404(web, text):
 
 @pytest.mark.parametrize("cutting", [[], ["-D", "fetch.follow=false"]])
 @pytest.mark.parametrize("text", TEXTS)
+@pytest.mark.servers
 def test_one_page_for_every_path_takes_few_requests_and_the_summary_says_so(web, tmp_path, text, cutting):
     said = jobstream("run", soft_404(web, TEXTS[text]), *QUICK, *cutting, "--max-pages", 200, cwd=tmp_path).stdout
     assert len(web.log) < 60 and "only repeats the one before it" in said
     assert "only repeats" in jobstream("show", web.url(A, "/0/help/help/"), cwd=tmp_path).stdout
 
 
+@pytest.mark.servers
 def test_a_trap_does_not_grow_with_each_recrawl_or_wider_scope(web, tmp_path):
     crawl = crawled(tmp_path / "c", soft_404(web, TEXTS["a request id"]))
     known = set(statuses(crawl))
@@ -39,6 +41,7 @@ def test_a_trap_does_not_grow_with_each_recrawl_or_wider_scope(web, tmp_path):
 
 
 @pytest.mark.parametrize("links", [1, 3])
+@pytest.mark.servers
 def test_an_endless_list_with_nothing_on_it_ends(web, tmp_path, links):
     numbers = itertools.count()
     page = lambda: html("Results", "None.", [(f"/?page={next(numbers)}", "Next") for _ in range(links)])  # noqa: E731

@@ -18,8 +18,9 @@ from crawl_ops.steps.stats import Report
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.web.dashboard.access import FORM_BYTES, Grant
 from crawl_ops.web.dashboard.app import dashboard_app
+from tests.support.bad_days import Site
 from tests.support.cli import jobstream
-from tests.support.crawls import crawled, seeded, statuses
+from tests.support.crawls import crawled, run, seeded, statuses
 from tests.support.web import Web
 
 HOSTILE = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
@@ -196,3 +197,12 @@ def test_a_long_history_is_sampled_from_end_to_end(crawl):
     pages = [point.pages for point in read_figures(crawl).history]
     assert CHART_BATCHES / 2 < len(pages) <= CHART_BATCHES + RECENT_BATCHES + 2
     assert {0, 300} <= set(pages)
+
+
+def test_the_overview_names_a_held_site_and_its_evidence_stays_text(web, tmp_path):
+    site = Site(web, "a.localhost", pages=3)
+    crawl = crawled(tmp_path / "c", site.url)
+    site.day = None, lambda request: request.respond(body="<title>&lt;b>Back soon</title>")
+    run(crawl, adddays=31)
+    (notice,) = texts(visitor(crawl.location).get(""), "#held p")
+    assert "a.localhost" in notice and "<b>Back soon" in notice and "jobstream accept a.localhost" in notice
