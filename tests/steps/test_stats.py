@@ -34,7 +34,7 @@ def test_an_open_batch_gives_only_totals_and_is_reported_once_it_is_closed(web, 
 
 
 def test_a_batch_in_which_every_fetch_failed_is_unhealthy_and_says_why(web, tmp_path):
-    crawl = seeded(tmp_path / "crawl", web.route("a.localhost", "/", status=401))
+    crawl = seeded(tmp_path / "crawl", web.route("a.localhost", "/", status=500))
     (reason,) = stats(crawl, batch_through(backup_rename, crawl).number).health
     assert reason.startswith("1 of 1 fetches failed")
-    assert "401" in reason
+    assert "500" in reason
