@@ -56,8 +56,8 @@ class Survey:
             self.damage[path] = _MISSING
         return found
 
-    def _check_files(self, *files: File | None) -> None:
-        for file in filter(None, files):
+    def _check_files(self, *files: File) -> None:
+        for file in files:
             if cause := self._crawl.fault_of(file):
                 self.damage[file.path] = cause
             self._crawl.trim_cache()
@@ -77,7 +77,7 @@ class Survey:
         self._read_record(folder.progress, SplitProgress)
         split = self._read_record(folder.split, Split, required=True)
         if injected := self._read_record(folder.injected, Injected):
-            self._check_files(injected.records, injected.known)
+            self._check_files(*injected.files())
         elif split:
             self._check_parquet(split.keys, required=True)
         for path in (folder.fetch_list, *folder.host_files()):
@@ -149,6 +149,9 @@ def _reseal(crawl: Crawl, folder: SegmentFolder, batch: int, damage: set[str]) -
     if not (own := {path for path in damage if path.startswith(f"{folder.path}/")}):
         return
     crawl.fs.delete(folder.updated)
+    injected = None if folder.injected in own else crawl.read_record(folder.injected, Injected)
+    if injected and own & {file.path for file in injected.files()}:
+        crawl.fs.delete(folder.injected)
     if folder.split in own:
         crawl.write_record(folder.split, Split(folder.name, batch, "", Share(0, 0), None))
     segment = None if folder.seal_path in own else folder.sealed()

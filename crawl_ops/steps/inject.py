@@ -25,6 +25,9 @@ class Injected:
     """Every URL that the master has on those hosts."""
     witnesses: File | None = None
 
+    def files(self) -> list[File]:
+        return [file for file in (self.records, self.known, self.witnesses) if file]
+
 
 def inject(crawl: Crawl, split: str) -> int:
     """Copy a split's records from the master, and return their number. The fetch sets aside any that are ruled out."""

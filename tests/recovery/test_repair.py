@@ -213,7 +213,7 @@ def staged(made, tmp_path_factory):
 
 
 WORKING = ["split.json", "injected.json", "crawldb-*", "known-*", "fetchlist*", "hosts-*", "progress.json", "fetches-*"]
-WORKING += ["segment.json", "updated.json", "updates-hosts-*", "../../batches/00000002-staged.json"]
+WORKING += ["segment.json", "updated.json", "updates-hosts-*", "witnesses-*", "../../batches/00000002-staged.json"]
 
 
 @pytest.mark.parametrize(
