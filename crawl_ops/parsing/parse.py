@@ -11,6 +11,7 @@ from crawl_ops.parsing.codings import GZIP_MAGIC, decode_body
 from crawl_ops.parsing.dates import within_range
 from crawl_ops.parsing.directives import apply_link_header, apply_refresh, apply_robots_header
 from crawl_ops.parsing.documents import parse_pdf, parse_text
+from crawl_ops.parsing.file_names import file_name
 from crawl_ops.parsing.html import parse_html
 from crawl_ops.parsing.links import Links, Resolver
 from crawl_ops.parsing.record import Parsed, Unparsed
@@ -38,10 +39,13 @@ _parse_sitemap = _lazy("sitemaps", "parse_sitemap")
 _parse_text_sitemap = _lazy("sitemaps", "parse_text_sitemap")
 _BUILT_IN: dict[str, ContentParser] = {
     **dict.fromkeys((sniff.HTML, sniff.XHTML), parse_html),
-    **dict.fromkeys((sniff.TEXT, "text/markdown", "text/x-rst", "text/csv", "text/tab-separated-values"), parse_text),
+    **dict.fromkeys((sniff.TEXT, "text/x-rst", "text/csv", "text/tab-separated-values"), parse_text),
+    sniff.MARKDOWN: _lazy("markdown_files", "parse_markdown"),
     **dict.fromkeys((sniff.XML, "text/xml"), _parse_xml),
     **dict.fromkeys((sniff.RSS, sniff.ATOM), _lazy("sitemaps", "parse_feed")),
     **dict.fromkeys(sniff.OFFICE, _lazy("office", "parse_office")),
+    **dict.fromkeys((sniff.DOC, sniff.XLS, sniff.PPT, sniff.OLE), _lazy("binary_office", "parse_binary_office")),
+    sniff.RTF: _lazy("rtf", "parse_rtf"),
     sniff.PDF: parse_pdf,
 }
 _URL_LINE = re.compile(r"https?://\S+", re.IGNORECASE)
@@ -99,6 +103,8 @@ class Parser:
             parsed = Unparsed(content_type=source.media_type, note=note, plugin=getattr(error, "plugin", None))
         if "x-robots-tag" in headers:
             apply_robots_header(headers["x-robots-tag"], self._agent, parsed, links)
+        if not parsed.title and parsed.kind == "page" and parsed.content_type not in (sniff.HTML, sniff.XHTML):
+            parsed.title = file_name(url, headers.get("content-disposition", ""))
         if parsed.language is None:
             parsed.language = language_tag(headers.get("content-language"))
         if self._markdown and parsed.markdown is None and parsed.kind == "page":
@@ -112,6 +118,8 @@ class Parser:
     def _parse_body(self, source: Source, declared: str, expect_sitemap: bool) -> Parsed:
         note = _unpack(source, declared, expect_sitemap) if source.body.startswith(GZIP_MAGIC) else None
         source.media_type, root = sniff.sniff(source.body, declared, source.charset)
+        if sniff.is_markdown(source, declared, root):
+            source.media_type = sniff.MARKDOWN
         parser = self._parsers.get(source.media_type)
         if root in ("urlset", "sitemapindex"):
             parser = _parse_sitemap

@@ -6,10 +6,12 @@ import zipfile
 from functools import lru_cache
 
 from crawl_ops.parsing import charsets
+from crawl_ops.parsing.source import Source
 
 HTML = "text/html"
 XHTML = "application/xhtml+xml"
 TEXT = "text/plain"
+MARKDOWN = "text/markdown"
 XML = "application/xml"
 PDF = "application/pdf"
 ZIP = "application/zip"
@@ -17,6 +19,12 @@ GZIP = "application/gzip"
 RSS = "application/rss+xml"
 ATOM = "application/atom+xml"
 BINARY = "application/octet-stream"
+DOC = "application/msword"
+XLS = "application/vnd.ms-excel"
+PPT = "application/vnd.ms-powerpoint"
+RTF = "application/rtf"
+OLE = "application/x-ole-storage"
+"""A compound file: the container of doc, xls and ppt, of encrypted docx, xlsx and pptx, and of much else."""
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 PPTX = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
@@ -24,13 +32,13 @@ OPEN_DOCUMENT = tuple(f"application/vnd.oasis.opendocument.{kind}" for kind in (
 OFFICE = (DOCX, XLSX, PPTX, *OPEN_DOCUMENT)
 
 _FOLDERS = {"word/": DOCX, "xl/": XLSX, "ppt/": PPTX}
-_OLE = "application/x-ole-storage"
+_STREAMS = {"WordDocument": DOC, "Workbook": XLS, "Book": XLS, "PowerPoint Document": PPT}
 _MAGIC = {
     b"%PDF-": PDF,
     b"PK\x03\x04": ZIP,
     b"\x1f\x8b\x08": GZIP,
-    b"\xd0\xcf\x11\xe0": _OLE,
-    b"{\\rtf": "application/rtf",
+    b"\xd0\xcf\x11\xe0": OLE,
+    b"{\\rtf": RTF,
     b"%!PS-": "application/postscript",
     b"\x89PNG\r\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -41,7 +49,7 @@ ANY_MAGIC = tuple(_MAGIC)
 _UNKNOWN = frozenset({"", BINARY, "binary/octet-stream", "application/unknown", "unknown/unknown", "*/*"})
 _TEXTUAL = frozenset({HTML, XHTML, TEXT, XML, "text/xml", RSS, ATOM})
 # Labels that a body without their magic number has no right to: it is mostly an error page.
-_NEED_MAGIC = frozenset({PDF, ZIP, GZIP, "application/x-gzip", *OFFICE})
+_NEED_MAGIC = frozenset({PDF, ZIP, GZIP, "application/x-gzip", DOC, XLS, PPT, RTF, "text/rtf", *OFFICE})
 _ROOTS = {"rss": RSS, "rdf": RSS, "feed": ATOM, "urlset": XML, "sitemapindex": XML}
 _HTML_ROOTS = {
     *("head", "title", "meta", "script", "style"),
@@ -58,6 +66,7 @@ _ROOT = re.compile(
 )
 _BINARY_BYTE = re.compile("[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _HEAD_BYTES = 8192
+_MARKDOWN_NAMES = (".md", ".markdown", "/llms.txt", "/llms-full.txt")
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +85,9 @@ def sniff(body: bytes, declared: str, label: str | None) -> tuple[str, str]:
         found = next(media_type for magic, media_type in _MAGIC.items() if body.startswith(magic))
         if found == ZIP:
             found = office_type(body) or ZIP
-        vague = found in (ZIP, _OLE) and declared not in _UNKNOWN | _TEXTUAL
+        elif found == OLE:
+            found = _compound_type(body) or OLE
+        vague = found in (ZIP, OLE) and declared not in _UNKNOWN | _TEXTUAL
         return declared if vague else found, ""
     if declared == PDF and b"%PDF-" in body[:1024]:
         return PDF, ""
@@ -101,6 +112,18 @@ def sniff(body: bytes, declared: str, label: str | None) -> tuple[str, str]:
     return declared, root
 
 
+def is_markdown(source: Source, declared: str, root: str) -> bool:
+    """Tell whether a sniffed body is Markdown under another label. No content is unmistakably that, so the name decides."""
+    if declared == "text/x-markdown":
+        return True
+    if not source.url.partition("?")[0].lower().endswith(_MARKDOWN_NAMES) or root == "html" or root in _ROOTS:
+        return False
+    if declared == HTML:  # mostly a page that shows the file
+        return source.media_type == HTML and text_head(source.body, source.charset).lstrip().startswith("#")
+    # A README often starts with a tag, such as that of a centred logo.
+    return (declared == TEXT or declared in _UNKNOWN) and source.media_type in (TEXT, HTML, XML)
+
+
 def text_head(body: bytes, label: str | None) -> str:
     head = body[:_HEAD_BYTES]
     return charsets.decode(head, charsets.marked_encoding(head, label) or "windows-1252")
@@ -117,3 +140,14 @@ def office_type(body: bytes) -> str | None:
         return next((kind for folder, kind in _FOLDERS.items() if any(n.startswith(folder) for n in names)), None)
     # OpenDocument stores its type uncompressed, as the first member.
     return next((kind for kind in OPEN_DOCUMENT if b"mimetype" + kind.encode() in body[:128]), None)
+
+
+def _compound_type(body: bytes) -> str | None:
+    """The media type of a compound file that is an office document."""
+    import olefile
+
+    try:
+        with olefile.OleFileIO(io.BytesIO(body)) as container:
+            return next((kind for stream, kind in _STREAMS.items() if container.exists(stream)), None)
+    except Exception:  # olefile raises many kinds on a damaged file
+        return None

@@ -6,6 +6,7 @@ import zlib
 from typing import Any
 from urllib.parse import unquote
 
+from crawl_ops.parsing.file_names import FileName
 from crawl_ops.parsing.record import Parsed
 from crawl_ops.parsing.stand_ins import is_notice
 from crawl_ops.urls.key import origin_of
@@ -25,9 +26,10 @@ def text_signature(url: str, body: bytes, parsed: Parsed, of_bytes: bytes) -> in
 
     A brief page's clocks and request ids are left out, and so is the path that an error message quotes.
     """
-    if not (parsed.text or parsed.title) or parsed.kind != "page":
+    title = _own_title(parsed.title)
+    if not (parsed.text or title) or parsed.kind != "page":
         return int.from_bytes(of_bytes[:8], signed=True)
-    said = f"{parsed.title or ''}\0{parsed.text or ''}"
+    said = f"{title or ''}\0{parsed.text or ''}"
     if len(said) <= _BRIEF:
         target = url.removeprefix(origin_of(url))
         path = target.partition("?")[0]
@@ -46,11 +48,16 @@ def content_hash(row: dict[str, Any], substance: str | None) -> bytes:
     if substance is not None:
         content: object = substance
     elif row["text"] or row["links"]:
-        content = row["title"], row["text"], [(link[0], link[4]) for link in row["links"]]
+        content = _own_title(row["title"]), row["text"], [(link[0], link[4]) for link in row["links"]]
     else:
         content = row["signature"]
     fields = sorted(item for item in dict(row.get("fields") or ()).items() if item[0] != "score")
     return _md5(ascii((content, row["canonical"], row["noindex"], row["truncated_by"], fields)).encode())
+
+
+def _own_title(title: str | None) -> str | None:
+    """Return the title, unless it is only a file name: two files may share one, and one file may have two."""
+    return None if isinstance(title, FileName) else title
 
 
 def _md5(data: bytes) -> bytes:
