@@ -218,8 +218,9 @@ class _Inquiry:
         segments = (segment for segment in self._master.segments if segment.name == record["page_segment"])
         chunks = in_place_sql(self._crawl, self._db, (chunk for each in segments for chunk in each.chunks), CHUNK)
         query = f"""
-            SELECT fetched_at, segment, content_type, size, truncated_by, title, language, description, published,
-                   canonical, noindex, note, len(links) AS links, left(text, {_TEXT_SHOWN}) AS text
+            SELECT fetched_at, segment, content_type, size, truncated_by, title, language, detected_language,
+                   description, published, canonical, noindex, note, len(links) AS links,
+                   left(text, {_TEXT_SHOWN}) AS text
             FROM {chunks} WHERE key = $key AND outcome IN {STORED}"""
         return self._first(query, key=self._key)
 

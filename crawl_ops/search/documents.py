@@ -46,7 +46,7 @@ class DocumentChanges:
         return self.since is None
 
     def documents(self) -> Iterator[pa.RecordBatch]:
-        """Yield the new and changed documents, in the schema `DOCUMENT`."""
+        """Yield the new and changed documents, in the schema `DOCUMENT`. `language` is declared, or else detected."""
         if self._is_empty():
             return
         inbound = table_sql(self.crawl, self.master, "inbound")
@@ -57,8 +57,8 @@ class DocumentChanges:
                 FROM {table_sql(self.crawl, self.master)} record JOIN {inbound} USING (key)
                 WHERE {_LISTED} AND ({changed or "true"})"""
             listed = temp_table(db, "listed", query)
-            for rows in read_copies(self.crawl, db, self.master, listed, (*_OF_COPY, "noindex")):
-                documents = rows.filter(pc.invert(rows["noindex"].fill_null(False)))
+            for rows in read_copies(self.crawl, db, self.master, listed, (*_OF_COPY, "noindex", "detected_language")):
+                documents = _with_language(rows.filter(pc.invert(rows["noindex"].fill_null(False))))
                 yield from filter(len, documents.select(DOCUMENT.names).cast(DOCUMENT).to_batches(_BATCH_ROWS))
 
     def removed(self) -> Iterator[pa.RecordBatch]:
@@ -80,6 +80,11 @@ class DocumentChanges:
 
     def _is_empty(self) -> bool:
         return self.since is not None and not self.master.changed_since(self.since.version)
+
+
+def _with_language(rows: pa.Table) -> pa.Table:
+    language = pc.coalesce(rows["language"], rows["detected_language"])
+    return rows.set_column(rows.column_names.index("language"), "language", language)
 
 
 def document_changes(crawl: Crawl, cursor: Cursor | None) -> DocumentChanges:

@@ -12,7 +12,7 @@ from crawl_ops.storage.statuses import STORED
 
 _GROUP_BYTES, _GROUP_ROWS = 16 * 2**20, 4096
 _REPEATING = ["segment", "outcome", "error", "site", "kind", "address", "content_type", "charset", "language"]
-_REPEATING += ["links.list.element.target", "headers.key_value.key"]
+_REPEATING += ["detected_language", "links.list.element.target", "headers.key_value.key"]
 
 
 class ChunkWriter:

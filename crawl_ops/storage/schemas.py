@@ -145,6 +145,8 @@ PAGE_CONTENT = pa.schema(
         "note": _TEXT,  # Why it was not parsed, or only in part.
         "fields": _MAP,
         "links": pa.list_(LINK),
+        # Null where the page declares its language.
+        "detected_language": _TEXT,
     }
 )
 

@@ -10,7 +10,8 @@ from crawl_ops.storage.statuses import STORED
 
 VIEW_NAMES = ("crawldb", "pages", "fetches", "links", "hosts", "sites")
 PAGE_COLUMNS = ["url", "key", "segment", "fetched_at", "http_status", "address", "kind", "signature", "canonical"]
-PAGE_COLUMNS += [name for name in PAGE_CONTENT.names if name != "links"] + ["content_hash"]
+PAGE_COLUMNS += [name for name in PAGE_CONTENT.names if name not in ("links", "detected_language")]
+PAGE_COLUMNS += ["content_hash", "detected_language"]  # New columns go last, so that the others keep their places.
 _SCHEMAS = {**SCHEMAS, "chunks": CHUNK, "fetches": FETCHES}
 
 

@@ -10,6 +10,7 @@ from crawl_ops.fetching.workers.digests import bytes_signature, content_hash, te
 from crawl_ops.fetching.workers.messages import ParserSetup
 from crawl_ops.fetching.workers.traps import Repeats, is_trap
 from crawl_ops.parsing.codings import decode_body
+from crawl_ops.parsing.language import detected_language
 from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.parsing.sniff import HTML, XHTML
 from crawl_ops.parsing.stand_ins import SHORT, is_challenge, is_login
@@ -145,6 +146,7 @@ def parsed_columns(parsed: Parsed) -> Row:
         "title": parsed.title,
         "text": parsed.text,
         "language": parsed.language,
+        "detected_language": None if parsed.language else detected_language(parsed.text),
         "description": parsed.description,
         "published": micros(parsed.published),
         "markdown": parsed.markdown,

@@ -27,6 +27,7 @@ RECORD_EXTRAS = (
 PAGE_EXTRAS = (
     *("fetched_at", "http_status", "address", "kind", "canonical", "truncated", "truncated_by", "charset"),
     *("language", "description", "published", "markdown", "noindex", "note", "fields", "content_hash"),
+    "detected_language",
 )
 
 
