@@ -43,7 +43,7 @@ def _longest_lines(text: str) -> list[str]:
     """
     if len(text) <= 2 * _LONGEST_LINE:
         return sorted(dict.fromkeys(text.split("\n")), key=len, reverse=True)
-    lines = {}
+    lines: dict[str, None] = {}
     step = len(text) // (_PLACES + 2)  # The last fifth is left out, since it holds the footer.
     for place in range(step, step * _PLACES + 1, step):
         earliest = max(place - _LONGEST_LINE, 0)
