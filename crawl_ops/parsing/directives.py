@@ -15,7 +15,7 @@ _REFRESH = re.compile(r"\s*+(?:(\d++)|(?=\.))[\d.]*+(?=[\s;,])\s*+[;,]?\s*+(?:ur
 
 
 def apply_robots(rules: str, parsed: Parsed, links: Links) -> None:
-    words = re.sub(r"[\w-]{1,40}\s?:\s*[\w-]*", " ", rules.lower()).replace(",", " ").replace(";", " ").split()
+    words = re.sub(r"[\w-]{1,40}+\s?:\s*[\w-]*", " ", rules.lower()).replace(",", " ").replace(";", " ").split()
     parsed.noindex |= "noindex" in words or "none" in words
     links.nofollow |= "nofollow" in words or "none" in words
 

@@ -24,7 +24,7 @@ CURRENT = "current.json"
 VIEWS = "views.sql"
 _COMMIT_TRIES = 50
 # What an interrupted creation, or a file manager, leaves in a folder that is otherwise empty.
-_HARMLESS = re.compile(rf"(.*/)?\.tmp-.*|{OWN_SCRATCH}.*|\.DS_Store|\.gitkeep|\.keep")
+_HARMLESS = re.compile(rf"(?>(?:.*/)?\.tmp-).*|{OWN_SCRATCH}.*|\.DS_Store|\.gitkeep|\.keep")
 
 
 class OvertakenError(Exception):

@@ -13,9 +13,10 @@ _BULLET = re.compile(r"^(?:[-*\u2022]|[0-9]+[.)]) +")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
 _SCHEME_TWICE = re.compile(r"https?:/+https?:?//", re.IGNORECASE)
 _AUTHORITY = re.compile(r"[^/?#\\]*")
-_PASSWORD = re.compile(r"[^:]*://[^/@]*:[^/@]*@")
+_PASSWORD = re.compile(r"[^:]*://[^/@:]*:[^/@]*@")
 # Wider than the standard's user info, as a password with a bare "/" or "#" is still a secret.
-_SECRET = re.compile(r"(?<=//)(?:[^/\s@:]*+:(?![0-9]+/).*|[^/\s]*)@|^[^/\s@:]*+:(?!//|[0-9]+/).*@")
+# It also takes the rest of a line that has no "@", which would otherwise be searched again after each "//".
+_SECRET = re.compile(r"(?<=//)(?:[^/\s@:]*+:(?![0-9]+/)(?:.*@|.*)|[^/\s]*@)|^[^/\s@:]*+:(?!//|[0-9]+/).*@")
 _FILE_ENDINGS = frozenset(
     "txt text csv tsv tab gz bz2 xz zst zip lst list dat urls seed seeds xls xlsx ods json jsonl yaml yml xml "  # noqa: SIM905
     "htm html php pdf doc docx rtf png jpg log bak".split()
@@ -84,5 +85,4 @@ def _with_scheme(text: str) -> str:
 
 def without_secrets(text: str) -> str:
     """With anything that may be a URL's user name or password masked."""
-    before, at, after = text.rpartition("@")
-    return _SECRET.sub("***@", before + at) + after
+    return _SECRET.sub(lambda found: "***@" if found[0].endswith("@") else found[0], text)

@@ -27,7 +27,7 @@ _OF_A_COPY = ("signature", *(name for name in PAGE_CONTENT.names if name != "lin
 _CUTS = {"length": "cut off at fetch.max_bytes", "time": "cut off at fetch.timeout", "disconnect": "cut short"}
 
 
-_LOGS_OUT = re.compile(rf"\W*(?:{LOG_OUT})\W*(?:\(.*\))?", re.IGNORECASE)
+_LOGS_OUT = re.compile(rf"\W*(?:{LOG_OUT})(?:\W*+|(?>\W*\().*\))", re.IGNORECASE)
 
 
 class RowMaker:

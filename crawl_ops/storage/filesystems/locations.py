@@ -66,7 +66,7 @@ def _parse(location: str) -> RemoteLocation | None:
     if scheme not in _FORMS:
         _load_opener(scheme)
     authority, _, path = rest.partition("/")
-    if "?" in rest or re.match(r"[^/@]*:(?![0-9]+/).*@", rest):
+    if "?" in rest or re.match(r"(?>[^/@]*:(?![0-9]+/)).*@", rest):
         raise InputError(
             f"The {scheme}:// location holds a password or a query, and locations are logged. Put secrets in the "
             f"environment, or in an Airflow Connection that is named as {_FORMS['conn']}."
