@@ -14,12 +14,22 @@ from crawl_ops.parsing.text import MAX_TEXT, tidy_field, tidy_lines
 MAX_PDF_PAGES = 2000
 _URL = re.compile(r"""https?://[^\s<>"'`|\\^{}\x00-\x1f]+""")
 _PDF_DATE = re.compile(r"(?:D:)?(\d{8})(\d{6})?(?:([+-]\d\d)'?(\d\d))?")
+# PDFium writes these for a hyphen at the end of a line, and joins the lines.
+_BREAKS = "\ufffe\x02"
+_BROKEN = re.compile(rf"(?<!\w)(\w++)[{_BREAKS}](?=(\w++))")
+_HYPHENATED = re.compile(r"(?<!\w)(\w++)[-\u2010\u2011](?=(\w++))")
 
 
 def parse_text(source: Source) -> Parsed:
+    parsed = read_text(source)
+    add_written_urls(parsed.text or "", source.links)
+    return parsed
+
+
+def read_text(source: Source) -> Parsed:
+    """Return the record of a text file, with its first line as the title, and add no links."""
     encoding = charsets.text_encoding(source.body, source.charset)
     text = charsets.decode(source.body, encoding).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").strip()
-    add_written_urls(text, source.links)
     first_line = text[:1000].partition("\n")[0].strip("#=* \t")
     title = tidy_field(first_line) if len(first_line) <= 200 else None
     return Parsed("page", source.media_type, encoding, title, text)
@@ -59,13 +69,24 @@ def parse_pdf(source: Source) -> Parsed:
             size += len(pages[-1])
             _add_pdf_links(document, page, source.links)
             page.close()
-    # PDFium writes these for a hyphen that only breaks a line.
-    parsed.text = tidy_lines("\n".join(pages).replace("\ufffe", "").replace("\x02", ""))
+    parsed.text = tidy_lines(_join_broken_words("\n".join(pages)))
     if unreadable:
         parsed.add_note(f"{unreadable:,} damaged pages were skipped")
     elif not parsed.text:
         parsed.add_note("the PDF holds no text; it may be a scan")
     return parsed
+
+
+def _join_broken_words(text: str) -> str:
+    """Join the words that a line's end breaks, with a hyphen if the text spells them so elsewhere."""
+    if not any(mark in text for mark in _BREAKS):
+        return text
+    hyphenated = {(found[1].casefold(), found[2].casefold()) for found in _HYPHENATED.finditer(text)}
+
+    def first_half(found: re.Match[str]) -> str:
+        return f"{found[1]}-" if (found[1].casefold(), found[2].casefold()) in hyphenated else found[1]
+
+    return re.sub(f"[{_BREAKS}]", "", _BROKEN.sub(first_half, text))
 
 
 def _pdf_metadata(document: Any, key: str) -> str:

@@ -4,14 +4,15 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 
 from crawl_ops.parsing import charsets
+from crawl_ops.parsing.compound_files import ENCRYPTED, CompoundFile
 from crawl_ops.parsing.dates import parse_date
 from crawl_ops.parsing.links import Links
 from crawl_ops.parsing.record import Parsed
-from crawl_ops.parsing.sniff import XLSX, office_type
+from crawl_ops.parsing.sniff import OLE_MAGIC, XLSX, office_type
 from crawl_ops.parsing.source import Source
 from crawl_ops.parsing.text import MAX_TEXT, language_tag, tidy_field, tidy_lines
 from crawl_ops.parsing.xml import StrictXmlReader, attribute, local
@@ -25,16 +26,24 @@ _TEXT_PARTS = re.compile(
     r"|(?:word/(?:footnotes|endnotes|header\d*|footer\d*)|ppt/notesSlides/notesSlide\d+)\.xml"
 )
 _EMBEDDED = re.compile(r".*\.(?:docx|xlsx|pptx|zip|txt)|.*/embeddings/.*\.bin")
-_ROW_END = "\x1e"
+ROW_END = "\x1e"
 _LINE_ENDS = frozenset({"p", "h", "br", "cr", "line-break"})
 _SPACES = frozenset({"tab", "s"})
 _XLINK = "{http://www.w3.org/1999/xlink}href"
 
 
 def parse_office(source: Source) -> Parsed:
+    if source.body.startswith(OLE_MAGIC) and CompoundFile(source.body).has("EncryptedPackage"):
+        raise ValueError(ENCRYPTED)
     parsed = Parsed("page", source.media_type)
+    fill_text(parsed, _Reader(parsed, source.links).text(source.body, 0), source.markdown)
+    return parsed
+
+
+def fill_text(parsed: Parsed, document: Iterable[str], markdown: bool) -> None:
+    """Set a record's text, and its Markdown if that is wanted, from the pieces of a document, up to `MAX_TEXT`."""
     pieces, size = [], 0
-    for piece in _Reader(parsed, source.links).text(source.body, 0):
+    for piece in document:
         pieces.append(piece)
         size += len(piece)
         if size > MAX_TEXT:
@@ -42,10 +51,9 @@ def parse_office(source: Source) -> Parsed:
             break
     text = "".join(pieces)[:MAX_TEXT]
     # A phrase may run on from one row of a sheet to the next, so only Markdown keeps the rows apart.
-    parsed.text = tidy_lines(text.replace(_ROW_END, " "))
-    if source.markdown:
-        parsed.markdown = tidy_lines(text.replace(_ROW_END, "\n")).replace("\n", "\n\n")
-    return parsed
+    parsed.text = tidy_lines(text.replace(ROW_END, " "))
+    if markdown:
+        parsed.markdown = tidy_lines(text.replace(ROW_END, "\n")).replace("\n", "\n\n")
 
 
 class _Reader:
@@ -150,27 +158,25 @@ class _Reader:
                 sheet.reset_dimensions()
                 lines.append(f"\n{sheet.title}\n")
                 for row in sheet.iter_rows(values_only=True):
-                    values = [_cell_text(value) for value in row if value is not None]
+                    values = [cell_text(value) for value in row if value is not None]
                     cells += len(row) or 1
                     size += sum(map(len, values))
                     if cells > MAX_CELLS or size > MAX_TEXT:
                         self._note("it has too many cells to be read to the end")
                         break
                     if values:
-                        lines.append(" ".join(values) + _ROW_END)
+                        lines.append(" ".join(values) + ROW_END)
         yield "".join(lines) + "\n"
 
 
 def _unwrap(container: bytes) -> bytes:
     """The file that an OLE object holds, with a short header that zipfile skips."""
-    import olefile
-
-    with olefile.OleFileIO(io.BytesIO(container)) as ole:
-        name = next(filter(ole.exists, ("Package", "\x01Ole10Native")), None)
-        return bytes(ole.openstream(name).read()) if name and ole.get_size(name) < len(container) else b""
+    ole = CompoundFile(container)
+    name = next(filter(ole.has, ("Package", "\x01Ole10Native")), None)
+    return ole.read(name) if name else b""
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return str(value)

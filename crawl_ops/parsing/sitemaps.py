@@ -21,6 +21,9 @@ _XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _MAX_LINES = 1_000_000
 
+_Alternates = dict[str, float | None]
+"""The versions in other languages that a sitemap names, each with the latest date of the entries that do."""
+
 
 def parse_sitemap(source: Source) -> Parsed:
     return _parse(source, "sitemap")
@@ -47,6 +50,7 @@ def _parse(source: Source, kind: str) -> Parsed:
     reader = XmlReader(charsets.decode(source.body, encoding))
     about: dict[str, str] = {}
     entry: _Entry | None = None
+    alternates: _Alternates = {}
     bases = [source.url]
     for tag, attributes, text in reader:
         name = local(tag).lower()
@@ -58,7 +62,7 @@ def _parse(source: Source, kind: str) -> Parsed:
                     entry.add_to(source.links, "")
                     entry = None
                 if (name in ("url", "sitemap")) == (kind == "sitemap"):
-                    entry = _Entry(name, len(bases), bases[-1] if bases[-1] != source.url else None)
+                    entry = _Entry(name, len(bases), bases[-1] if bases[-1] != source.url else None, alternates)
             elif entry and name == "link" and len(bases) == entry.depth + 1:
                 entry.read_link(attributes, bases[-1])
             elif entry and name == "guid":
@@ -81,6 +85,7 @@ def _parse(source: Source, kind: str) -> Parsed:
             entry.fields.setdefault(name, text)
     if entry and "loc" in entry.fields:
         entry.add_to(source.links, "")
+    _add_alternates(alternates, source.links)
     if kind == "feed":
         parsed.title = tidy_field(readable(about.get("title", "")))
         parsed.description = tidy_field(readable(about.get("description") or about.get("subtitle", "")))
@@ -89,22 +94,41 @@ def _parse(source: Source, kind: str) -> Parsed:
     return parsed
 
 
+def _add_alternates(alternates: _Alternates, links: Links) -> None:
+    """Add those that have no entry, and so no date, of their own. They come last, so the link limit costs no entry."""
+    for reference, modified in alternates.items():
+        if links.full:
+            return
+        if links.resolve(reference) not in links.found:
+            links.add(reference, modified=modified)
+
+
 class _Entry:
     """A sitemap's url, an index's sitemap, an RSS item or an Atom entry, while it is read."""
 
-    def __init__(self, name: str, depth: int, base: str | None) -> None:
+    def __init__(self, name: str, depth: int, base: str | None, alternates: _Alternates) -> None:
+        """`alternates` is the whole file's, and takes this entry's when it ends."""
         self.name, self.depth, self.base = name, depth, base
+        self._alternates = alternates
+        self._translations: list[str] = []
         self.fields: dict[str, str] = {}
         self.guid_is_link = True
 
     def read_link(self, attributes: Mapping[str, str], base: str) -> None:
-        """Atom's link. An entry's first alternate is its page."""
+        """Read a link. An Atom entry's first alternate is its page, and a sitemap's are its translations."""
         reference = attribute(attributes, "href")
-        if reference and DAMAGE not in reference and attributes.get("rel", "alternate") == "alternate":
+        if not reference or DAMAGE in reference or attributes.get("rel", "alternate").lower() != "alternate":
+            return
+        if self.name != "url":
             self.fields.setdefault("href", normalise(reference, base) or "")
+        elif "hreflang" in attributes and (target := normalise(reference, base)):
+            self._translations.append(target)
 
     def add_to(self, links: Links, own_text: str) -> None:
         fields = self.fields
+        modified = next(filter(None, (parse_date(fields[name]) for name in _DATES if name in fields)), None)
+        for target in self._translations:
+            self._alternates[target] = max(filter(None, (self._alternates.get(target), modified)), default=None)
         if self.name in ("url", "sitemap"):
             reference = fields.get("loc") or _if_absolute(own_text)  # some leave out <loc>
         else:
@@ -115,7 +139,6 @@ class _Entry:
             return
         if self.base:
             reference = normalise(reference, self.base) or ""
-        modified = next(filter(None, (parse_date(fields[name]) for name in _DATES if name in fields)), None)
         title = unescape(readable(fields["title"])) if "title" in fields else ""
         links.add(reference.strip(), title, False, self.name == "sitemap", modified)
 

@@ -25,6 +25,7 @@ PPT = "application/vnd.ms-powerpoint"
 RTF = "application/rtf"
 OLE = "application/x-ole-storage"
 """A compound file: the container of doc, xls and ppt, of encrypted docx, xlsx and pptx, and of much else."""
+OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 PPTX = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
@@ -37,7 +38,7 @@ _MAGIC = {
     b"%PDF-": PDF,
     b"PK\x03\x04": ZIP,
     b"\x1f\x8b\x08": GZIP,
-    b"\xd0\xcf\x11\xe0": OLE,
+    OLE_MAGIC: OLE,
     b"{\\rtf": RTF,
     b"%!PS-": "application/postscript",
     b"\x89PNG\r\n": "image/png",
@@ -113,7 +114,7 @@ def sniff(body: bytes, declared: str, label: str | None) -> tuple[str, str]:
 
 
 def is_markdown(source: Source, declared: str, root: str) -> bool:
-    """Tell whether a sniffed body is Markdown under another label. No content is unmistakably that, so the name decides."""
+    """Tell whether a sniffed body is Markdown under another label. It has no magic number, so the name decides."""
     if declared == "text/x-markdown":
         return True
     if not source.url.partition("?")[0].lower().endswith(_MARKDOWN_NAMES) or root == "html" or root in _ROOTS:
@@ -144,10 +145,10 @@ def office_type(body: bytes) -> str | None:
 
 def _compound_type(body: bytes) -> str | None:
     """The media type of a compound file that is an office document."""
-    import olefile
+    from crawl_ops.parsing.compound_files import CompoundFile
 
     try:
-        with olefile.OleFileIO(io.BytesIO(body)) as container:
-            return next((kind for stream, kind in _STREAMS.items() if container.exists(stream)), None)
-    except Exception:  # olefile raises many kinds on a damaged file
+        container = CompoundFile(body)
+    except ValueError:
         return None
+    return next((kind for stream, kind in _STREAMS.items() if container.has(stream)), None)

@@ -96,10 +96,19 @@ def test_conformance_documents_labelled_as_html(parse, conformance, name, text):
     assert text in parse((conformance / "nutch/documents" / name).read_bytes(), "text/html").text
 
 
-@pytest.mark.parametrize("name", ["word97.doc", "test.rtf"])
-def test_the_other_conformance_documents_are_reported(parse, conformance, name):
-    parsed = parse((conformance / "nutch/documents" / name).read_bytes(), "")
-    assert parsed.text is None and parsed.note.startswith("not parsed: no parser for application/")
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [
+        (["a sea-", "going ship"], "a seagoing ship"),
+        (["a sea-", "going ship is Sea-Going"], "a sea-going ship is Sea-Going"),
+        (["a sea-", "going undersea-going ship"], "a seagoing undersea-going ship"),
+        (["son-in-law, son-in-", "law, out-", "law"], "son-in-law, son-in-law, outlaw"),
+    ],
+)
+def test_a_broken_word_in_a_pdf_keeps_a_hyphen_that_it_has_elsewhere(parse, lines, text):
+    shown = " 0 -14 Td ".join(f"({line})Tj" for line in lines).encode()
+    body = PDF.replace(b"(one two)Tj", shown).replace(b"/Length 35", b"/Length %d" % (24 + len(shown)))
+    assert parse(body, sniff.PDF).text == text
 
 
 @pytest.mark.parametrize(
@@ -164,7 +173,8 @@ def test_a_timeout_passes_through(parse):
 def test_parsing_html_loads_no_heavy_library():
     script = (
         "import sys; from crawl_ops.parsing.parse import Parser; Parser('x').parse('http://a/', b'<html>', {});"
-        "print(*{'lxml', 'pyarrow', 'pydantic', 'duckdb', 'pypdfium2', 'html_to_markdown'} & {*sys.modules})"
+        "print(*{'lxml', 'pyarrow', 'pydantic', 'duckdb', 'pypdfium2', 'html_to_markdown', 'anydoc', 'xlrd', 'olefile',"
+        "'pyromark', 'dateutil'} & {*sys.modules})"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
 

@@ -37,11 +37,31 @@ def test_conformance_files(parse, conformance, name, kind, count, content_type):
     assert (parsed.kind, len(parsed.links)) == (kind, count)
 
 
-def test_extensions_add_no_entries(parse, conformance):
+def test_only_the_hreflang_extension_adds_links(parse, conformance):
     files = list((conformance / "crawler-commons/sitemaps/extension").iterdir())
     assert len(files) == 7
     for file in files:
-        assert len(parse(file.read_bytes(), "text/xml").links) == len(re.findall(rb"<url[\s>]", file.read_bytes()))
+        body = file.read_bytes()
+        pages = {*re.findall(rb"<loc>\s*([^<\s]+)", body), *re.findall(rb'hreflang="[^"]+"\s+href="([^"]+)', body)}
+        assert len(parse(body, "text/xml").links) == len(pages)
+
+
+def translated(path, day, *others):
+    links = "".join(f"<xhtml:link rel='alternate' hreflang='x' href='{other}'/>" for other in others)
+    return f"<url><loc>{A}{path}</loc>{links}<lastmod>1970-01-0{day + 1}</lastmod></url>"
+
+
+def test_alternates_take_their_entry_s_date_unless_they_have_their_own(parse):
+    entries = translated("/en", 2, f"{A}/en", f"{A}/de", "/fr?a&amp;b") + translated("/de", 1, f"{A}/en", "/fr?a&amp;b")
+    parsed = parse(f"<urlset xmlns:xhtml='http://www.w3.org/1999/xhtml'>{entries}</urlset>", "text/xml")
+    days = {"/en": 2, "/de": 1, "/fr?a&b": 2}
+    assert parsed.links == [(A + path, "", False, False, day * 86400) for path, day in days.items()]
+
+
+def test_alternates_keep_to_the_limits_and_never_crowd_out_an_entry(parse):
+    sitemap = f"<urlset>{translated('/1', 1, '/a', '/b', '/c', '/d')}{translated('/2', 1)}</urlset>"
+    assert paths(parse(sitemap, "text/xml", max_links=3)) == ["/1", "/2", "/a"]
+    assert paths(parse(sitemap, "text/xml", max_age=86400)) == []
 
 
 @pytest.mark.parametrize("text", [urlset(f"{A}/1", f"{A}/2"), f"{A}/1\r\n\r\n {A}/2"])
