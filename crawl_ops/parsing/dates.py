@@ -52,6 +52,8 @@ def _read_local(text: str) -> datetime:
     """Read a date that has no zone. Raise ValueError if it is none."""
     with suppress(ValueError):
         return datetime.fromisoformat(text.upper())
+    with suppress(ValueError):  # A feed's usual form, read several times faster than by dateutil.
+        return datetime.strptime(text, "%a, %d %b %Y %H:%M:%S")
     text = _YEAR_LAST.sub(_year_first, text)
     if found := _DAY.search(text):
         day = datetime(int(found[1]), int(found[2]), int(found[3]))

@@ -2,6 +2,7 @@ import pytest
 
 from crawl_ops.fetching.workers.digests import bytes_signature, content_hash, text_signature
 from crawl_ops.fetching.workers.rows import parsed_columns
+from tests.support.crawls import crawled, rows
 
 PNG = b"\x89PNG\r\n\x1a\n"
 RTF = rb"{\rtf1 Tide tables}"
@@ -64,3 +65,21 @@ def test_textless_files_of_one_name_are_not_the_same(digests):
 
 def test_a_document_under_two_names_is_the_same(digests):
     assert digests("/a.rtf", RTF) == digests("/b.rtf", RTF + b"\n")
+
+
+def test_a_crawl_stores_file_names_and_finds_only_true_duplicates(web, tmp_path):
+    files = {"/1/logo": PNG + b"1", "/2/logo": PNG + b"2", "/a": RTF, "/copy": RTF}
+    for path, body in files.items():
+        web.route("a.localhost", path, headers={"Content-Type": "application/octet-stream"}, body=body)
+    index = "".join(f"- [File](.{path})\n" for path in files).encode()
+    seed = web.route("a.localhost", "/llms.txt", headers={"Content-Type": "text/plain"}, body=b"# Files\n" + index)
+    crawl = crawled(tmp_path / "c", seed)
+    assert rows(crawl, "SELECT title FROM pages ORDER BY title") == [
+        ("Files",),
+        ("a",),
+        ("copy",),
+        ("logo",),
+        ("logo",),
+    ]
+    duplicates = rows(crawl, "SELECT title FROM pages JOIN crawldb USING (url) WHERE status = 'duplicate'")
+    assert duplicates in ([("a",)], [("copy",)])
