@@ -4,10 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import fetching, real_sites, search, tables
+from benchmarks import extraction, fetching, real_sites, search, tables
 
 WORKLOADS = {
     "sites": real_sites.beside_scrapy,
+    "mixed": real_sites.on_mixed_pages,
+    "extraction": extraction.quality,
     "airflow": real_sites.through_airflow,
     "hdfs": real_sites.on_hdfs,
     "polite": fetching.polite,

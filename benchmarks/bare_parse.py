@@ -1,4 +1,4 @@
-"""The limit: lexbor and zstd alone on a crawl's HTML. Prints seconds and CPU-seconds.
+"""The limit: turbohtml and zstd alone on a crawl's HTML. Prints seconds and CPU-seconds.
 
 Usage: python -m benchmarks.bare_parse CRAWL
 """
@@ -6,7 +6,7 @@ Usage: python -m benchmarks.bare_parse CRAWL
 import sys
 
 import pyarrow as pa
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+import turbohtml
 
 from benchmarks.measure import timed
 from crawl_ops import open_crawl
@@ -17,7 +17,7 @@ HTML_PAGES = "FROM pages WHERE content_type LIKE '%html%'"
 def parse_and_compress(bodies: list[bytes]) -> None:
     zstd = pa.Codec("zstd", 1)
     for body in bodies:
-        LexborHTMLParser(body, options=int(LexborDocumentOptions.WO_EVENTS))
+        turbohtml.parse(body, encoding="utf-8", positions=False)
         zstd.compress(body)
 
 

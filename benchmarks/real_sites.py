@@ -1,10 +1,12 @@
-"""Real documentation sites with no delay, from seed to commit: beside Scrapy, beside the limit, and through Airflow."""
+"""Real sites with no delay, from seed to commit: beside Scrapy, wget2 and the limit, and through Airflow."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.bare_parse import HTML_PAGES
+from benchmarks.extraction import saved_pages
 from benchmarks.measure import CACHE, ROOT, Usage, jobstream, measure, median, note, self_timed, verdict
 from benchmarks.servers import documentation_hosts, nginx
 from crawl_ops import open_crawl
@@ -16,32 +18,64 @@ _SETTINGS = ("-D", "fetch.delay=0", "-D", "fetch.per_host=8")
 
 
 def beside_scrapy(folder: Path, repeats: int) -> None:
-    """Scrapy gets a quarter of the hosts. The contenders take turns, so that a slow spell of the machine hits all."""
-    rounds = []
+    """The four manuals on 32 hosts, of which Scrapy gets a quarter."""
     with nginx(documentation_hosts(8)) as origins:
-        seeds = [f"{origin}/index.html" for origin in origins]
-        for n in range(repeats):
-            master, output = folder / f"all-{n}", folder / f"scrapy-{n}.jsonl"
-            rounds.append(
-                (
-                    _crawl(master, seeds),
-                    self_timed("benchmarks.bare_parse", master, env=PARSER_ENVIRONMENT),
-                    _crawl(folder / f"quarter-{n}", seeds[:8]),
-                    measure(_scrapy_python(), ROOT / "benchmarks/scrapy_spider.py", output, *seeds[:8]),
-                )
+        ours, markdown, limit, theirs = _contest(folder, repeats, origins, scrapy_hosts=8, depth=0)
+    verdict("pages per CPU-second, times Scrapy's", theirs.cpu / ours.cpu, least=20)
+    verdict("pages per second, times Scrapy's", theirs.seconds / ours.seconds, least=35)
+    verdict("CPU, times that of turbohtml and zstd", ours.cpu / limit.cpu, most=3.5)
+    verdict("CPU with parse.markdown, times that without", markdown.cpu / ours.cpu, most=1.5)
+
+
+def on_mixed_pages(folder: Path, repeats: int) -> None:
+    """Saved pages of ordinary sites on 4 hosts, of which Scrapy gets one. Only the index page's links are followed."""
+    if not (pages := saved_pages("mixed")):
+        return
+    with nginx({f"127.5.0.{n + 1}": f"root {pages};" for n in range(4)}) as origins:
+        ours, markdown, _, theirs = _contest(folder, repeats, origins, scrapy_hosts=1, depth=1)
+    note("pages per CPU-second, times Scrapy's", f"{theirs.cpu / ours.cpu:.1f}")
+    note("pages per second, times Scrapy's", f"{theirs.seconds / ours.seconds:.1f}")
+    verdict("CPU with parse.markdown, times that without", markdown.cpu / ours.cpu, most=1.5)
+
+
+def _contest(folder: Path, repeats: int, origins: list[str], scrapy_hosts: int, depth: int) -> list[Usage]:
+    """Return what a page costs JobStream, JobStream with Markdown, the limit and Scrapy.
+
+    The contenders take turns, so that a slow spell of the machine hits all.
+    """
+    seeds, rounds = [f"{origin}/index.html" for origin in origins], []
+    flags = ("-D", f"scope.max_depth={depth}") if depth else ()
+    for n in range(repeats):
+        master, output, mirror = folder / f"plain-{n}", folder / f"scrapy-{n}.jsonl", folder / f"wget2-{n}"
+        rounds.append(
+            (
+                _crawl(master, seeds, *flags),
+                _crawl(folder / f"markdown-{n}", seeds, *flags, "-D", "parse.markdown=true"),
+                self_timed("benchmarks.bare_parse", master, env=PARSER_ENVIRONMENT),
+                measure(_scrapy_python(), ROOT / "benchmarks/scrapy_spider.py", output, depth, *seeds[:scrapy_hosts]),
+                _wget2(mirror, seeds, depth),
             )
-    ours, limit, quarter, theirs = map(median, zip(*rounds, strict=True))
+        )
+        mirrored = sum(1 for _ in mirror.rglob("*.html"))
+        shutil.rmtree(mirror)
     with open_crawl(master) as crawl:
         (totals,) = crawl.sql(f"SELECT count(*) AS pages, sum(octet_length(content)) AS size {HTML_PAGES}").to_pylist()
-    pages, their_pages = totals["pages"], output.read_bytes().count(b"\n")
-    note(f"JobStream, {pages:,} HTML pages on 32 hosts", ours)
-    note("JobStream, 8 of the hosts", quarter)
-    note(f"Scrapy, {their_pages:,} pages on those 8 hosts", theirs)
-    note(f"lexbor and zstd alone, {int(totals['size']) / 1e6:.0f} MB", limit)
-    verdict("pages per CPU-second, times Scrapy's", pages / ours.cpu / (their_pages / theirs.cpu), least=15)
-    verdict("pages per second, times Scrapy's", pages / ours.seconds / (their_pages / theirs.seconds), least=25)
-    verdict("the same 8 hosts, times faster", theirs.seconds / quarter.seconds, least=8)
-    verdict("CPU, times that of lexbor and zstd", ours.cpu / limit.cpu, most=3.5)
+    names = "JobStream", "with parse.markdown", f"turbohtml and zstd alone, {int(totals['size']) / 1e6:.0f} MB"
+    counts = {**dict.fromkeys(names, totals["pages"]), "Scrapy": output.read_bytes().count(b"\n"), "wget2": mirrored}
+    costs = []
+    for (name, pages), usage in zip(counts.items(), map(median, zip(*rounds, strict=True)), strict=True):
+        note(f"{name}, {pages:,} HTML pages", usage)
+        costs.append(Usage(usage.seconds / pages, usage.cpu / pages))
+    note("pages per CPU-second, times wget2's", f"{costs[-1].cpu / costs[0].cpu:.2f}")
+    return costs[:-1]
+
+
+def _wget2(mirror: Path, seeds: list[str], depth: int) -> Usage:
+    """wget2 finds links and saves files, and makes no text. It stays on its seeds' hosts, and exits with 8 at a 404."""
+    if not shutil.which("wget2"):
+        raise SystemExit("This benchmark needs wget2. On Debian: apt-get install wget2")
+    flags = f"--no-config --no-proxy --quiet --recursive --level={depth} --max-threads=8 --max-redirect=0".split()
+    return measure("sh", "-c", 'wget2 "$@" || [ $? = 8 ]', "wget2", *flags, "--directory-prefix", mirror, *seeds)
 
 
 def through_airflow(folder: Path, repeats: int) -> None:

@@ -1,6 +1,6 @@
 """The baseline: a Scrapy spider that stores each page's title, text and links, and follows links on its seeds' hosts.
 
-Usage: python scrapy_spider.py OUTPUT SEED...
+Usage: python scrapy_spider.py OUTPUT DEPTH SEED...   (a DEPTH of 0 is no limit)
 """
 
 import sys
@@ -11,7 +11,7 @@ from scrapy.crawler import CrawlerProcess
 from scrapy.http import HtmlResponse
 from scrapy.linkextractors import LinkExtractor
 
-OUTPUT, *SEEDS = sys.argv[1:]
+OUTPUT, DEPTH, *SEEDS = sys.argv[1:]
 HOSTS = {urlsplit(seed).netloc for seed in SEEDS}
 LINKS = LinkExtractor(deny_extensions=())
 
@@ -46,6 +46,8 @@ process = CrawlerProcess(
         "CONCURRENT_REQUESTS": 256,
         "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
         "DOWNLOAD_DELAY": 0,
+        "DEPTH_LIMIT": int(DEPTH),
+        "METAREFRESH_ENABLED": False,  # Saved pages refresh to the internet.
         "COOKIES_ENABLED": False,
         "HTTPPROXY_ENABLED": False,
         "TELNETCONSOLE_ENABLED": False,

@@ -19,9 +19,13 @@ DOCUMENTATION = {
 }
 
 
+def documentation_folders() -> list[Path]:
+    return [_unpacked(package) / "usr/share/doc" / folder for package, folder in DOCUMENTATION.items()]
+
+
 def documentation_hosts(copies: int) -> dict[str, str]:
     """Debian's documentation packages, each on `copies` addresses, as nginx directives by address."""
-    folders = [_unpacked(package) / "usr/share/doc" / folder for package, folder in DOCUMENTATION.items()]
+    folders = documentation_folders()
     return {f"127.3.{copy}.{n}": f"root {folder};" for copy in range(copies) for n, folder in enumerate(folders, 1)}
 
 

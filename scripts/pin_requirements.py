@@ -16,7 +16,6 @@ PROVIDER, CLIENT = "apache-airflow-providers-apache-hdfs", "hdfs"
 # Later releases have no wheel for macOS 13 and 14, or none for Intel Macs.
 HELD_BACK = (
     "google-re2==1.1.20251105",
-    "html-to-markdown==3.20.0",
     "cryptography<49; sys_platform == 'darwin' and platform_machine == 'x86_64'",
     "cryptography>=49; sys_platform != 'darwin' or platform_machine != 'x86_64'",
 )

@@ -12,7 +12,7 @@ from crawl_ops.urls.key import host_of
 from crawl_ops.urls.normalise import normalise
 
 if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser
+    from turbohtml import Document
 
     from crawl_ops.settings.model import LoginSettings
 
@@ -62,12 +62,10 @@ class Session:
         if reply.outcome is not Outcome.FETCHED or not self._is_inside(_page(reply)):
             yield from self.log_in(page)
 
-    def _is_inside(self, page: "LexborHTMLParser") -> bool:
+    def _is_inside(self, page: "Document") -> bool:
         from crawl_ops.parsing.forms import has_password_field, shows
 
-        return (
-            shows(self._check, (page.html or "").encode(), page.text()) if self._check else not has_password_field(page)
-        )
+        return shows(self._check, page.html.encode(), page.text) if self._check else not has_password_field(page)
 
 
 def _may_go(source: str, target: str) -> bool:
@@ -80,10 +78,8 @@ def _visit(page: Job, url: str, action: str | None = None, form: bytes | None = 
     return visit(job, lambda reply, target: _may_go(reply.job.request_url, target))
 
 
-def _page(reply: Reply) -> "LexborHTMLParser":
-    from selectolax.lexbor import LexborHTMLParser
-
-    from crawl_ops.parsing.nesting import flatten
+def _page(reply: Reply) -> "Document":
+    from crawl_ops.parsing.tree import tree_of
 
     response, url = reply.response, reply.job.url
     if reply.target:
@@ -93,4 +89,4 @@ def _page(reply: Reply) -> "LexborHTMLParser":
         is_outage = not response or (response.status or 500) >= 429
         raise LoginError(f"{url} answers {reply.error or reply.outcome}", is_outage=is_outage)
     body = decode_body(response.body, dict(parse_head(response.head)).get("content-encoding", ""), MAX_BYTES).body
-    return LexborHTMLParser(flatten(body) or body, encoding=True)
+    return tree_of(body)

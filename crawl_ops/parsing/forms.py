@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from turbohtml import Document, Element, Node
 
 from crawl_ops.urls.normalise import normalise
 
@@ -15,27 +15,27 @@ class Form(NamedTuple):
     values: list[tuple[str, str]]
 
 
-def filled_in(page: LexborHTMLParser, url: str, given: Mapping[str, str]) -> Form | None:
+def filled_in(page: Document, url: str, given: Mapping[str, str]) -> Form | None:
     """Fill in the form that has most of the given fields. It keeps its hidden ones and its first button's value."""
 
-    def fit(form: LexborNode) -> tuple[int, int]:
-        names = {node.attrs.sget("name") for node in form.css("input, select, textarea")}
+    def fit(form: Element) -> tuple[int, int]:
+        names = {node.attr("name") for node in form.select("input, select, textarea")}
         # Of a login form and a sign-up form with the same fields, the login has fewer besides.
         return len(names & set(given)), -len(names)
 
-    form = max(page.css("form"), key=fit, default=None)
+    form = max(page.select("form"), key=fit, default=None)
     if form is None or not fit(form)[0]:
         return None
-    nodes = [*form.css("input[type=hidden i], input[checked]"), *form.css(_BUTTONS)[:1]]
-    own = [(node.attrs.sget("name"), node.attrs.sget("value")) for node in nodes if "disabled" not in node.attrs]
-    base = page.css_first("base[href]")
-    base_url = (base and normalise(base.attrs.sget("href"), url)) or url
-    action = normalise(reference, base_url) if (reference := form.attrs.sget("action").strip()) else url
+    nodes = [*form.select("input[type=hidden i], input[checked]"), *form.select(_BUTTONS)[:1]]
+    own = [(node.attr("name"), node.attr("value") or "") for node in nodes if "disabled" not in node.attrs]
+    base = page.select_one("base[href]")
+    base_url = (base and normalise(base.attr("href") or "", url)) or url
+    action = normalise(reference, base_url) if (reference := (form.attr("action") or "").strip()) else url
     return Form(action or url, [*((name, value) for name, value in own if name and name not in given), *given.items()])
 
 
-def has_password_field(page: LexborHTMLParser) -> bool:
-    return page.css_first("input[type=password i]") is not None
+def has_password_field(page: Node) -> bool:
+    return page.select_one("input[type=password i]") is not None
 
 
 def shows(check: str, body: bytes, text: str) -> bool:

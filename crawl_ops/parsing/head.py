@@ -2,91 +2,79 @@
 
 import re
 
-from selectolax.lexbor import LexborNode
+from turbohtml import Document, Element
 
-from crawl_ops.parsing.dates import parse_date
 from crawl_ops.parsing.directives import apply_refresh, apply_robots
 from crawl_ops.parsing.links import Links
+from crawl_ops.parsing.published import declared_date
 from crawl_ops.parsing.record import Parsed
 from crawl_ops.parsing.source import Source
 from crawl_ops.parsing.text import language_tag, tidy_field
 from crawl_ops.urls.normalise import normalise
 
+_TAGS = ("area", "embed", "frame", "iframe", "link", "meta", "object", "script", "title")
 _PAGE_RELATIONS = frozenset({"next", "prev", "previous", "alternate", "canonical"})
 _FEED_TYPES = frozenset({"application/rss+xml", "application/atom+xml", "application/rdf+xml"})
 _PAGE_TYPES = frozenset({"", "text/html", "application/xhtml+xml", "application/pdf"})
+_DOCUMENT_TYPE = re.compile(r"text/(?:html|plain)|application/(?:xhtml|pdf|rtf|msword|vnd\.(?:ms-[ep]|openxml|oasis))")
+_DOCUMENT_NAME = re.compile(r"\.(?:x?html?|txt|pdf|rtf|docx?|xlsx?|pptx?|od[tsp])(?:[?#]|$)", re.IGNORECASE)
 _DESCRIPTIONS = ("description", "og:description", "twitter:description", "dc.description")
-_DATES = (
-    *("article:published_time", "datepublished", "citation_publication_date", "citation_date", "dcterms.issued"),
-    *("dc.date.issued", "pubdate", "publishdate", "dcterms.created", "dcterms.date", "dc.date", "date"),
-)
-_JSON_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]{4,60})"')
+_JSON_DATE = re.compile(r'"(datePublished|dateCreated)"\s*+:\s*+"([^"]{4,60})"')
 
 
-def read_head(root: LexborNode, elements: list[LexborNode], source: Source, parsed: Parsed) -> list[LexborNode]:
-    """Fill in `parsed` and the links; return the elements whose content is not the page's text."""
+def read_head(document: Document, source: Source, parsed: Parsed) -> None:
+    """Fill in the page's metadata, and add its links other than `<a>`."""
     links = source.links
-    tagged = [(node.tag, node) for node in elements]
-    for tag, node in tagged:
-        if tag == "base" and (reference := node.attrs.get("href")) is not None:
-            links.set_base(normalise(reference, source.url) or source.url)
-            break
-    unseen = []
+    if base := next((each for each in document.find_all("base") if "href" in each.attrs), None):
+        links.set_base(normalise(base.attr("href") or "", source.url) or source.url)
     meta: dict[str, str] = {}
-    first_time = None
-    for tag, node in tagged:
+    for element in document.iter_elements(_TAGS):
+        tag = element.tag
         if tag == "link":
-            _read_link(node, parsed, links)
+            _read_link(element, parsed, links)
         elif tag == "meta":
-            _read_meta(node, meta, source, parsed)
+            _read_meta(element, meta, source, parsed)
         elif tag == "script":
-            unseen.append(node)
-            if node.attrs.get("type") == "application/ld+json" and (found := _JSON_DATE.search(node.text_lexbor())):
-                meta.setdefault("datepublished", found[1])
+            if element.attr("type") == "application/ld+json":
+                for name, date in _JSON_DATE.findall(element.text):
+                    meta.setdefault(name.lower(), date.replace("\\/", "/").upper().replace("\\U002B", "+"))
         elif tag == "title":
-            unseen.append(node)
-            if parsed.title is None and not _is_inside(node, "svg"):
-                parsed.title = tidy_field(node.text_lexbor())
-        elif tag == "time":
-            attributes = node.attributes
-            if "pubdate" in attributes or attributes.get("itemprop") == "datePublished":
-                meta.setdefault("datepublished", attributes.get("datetime") or node.text_lexbor())
-            elif first_time is None:
-                first_time = node
+            if parsed.title is None and not element.closest("svg"):
+                parsed.title = tidy_field(element.text)
         elif tag == "area":
-            attributes = node.attributes
-            if reference := attributes.get("href"):
-                links.add(reference, attributes.get("alt") or "", "nofollow" in relations(attributes.get("rel")))
-        elif tag != "base":
-            unseen.append(node)
-            if reference := node.attrs.get("src"):
-                links.add(reference)
+            if reference := element.attr("href"):
+                links.add(reference, element.attr("alt") or "", "nofollow" in relations(element.attr("rel")))
+        elif reference := _embedded_document(element):
+            links.add(reference)
 
-    attributes = root.attributes
-    parsed.language = language_tag(
-        attributes.get("lang") or attributes.get("xml:lang") or meta.get("content-language") or meta.get("og:locale")
-    )
+    declared = document.root and (document.root.attr("lang") or document.root.attr("xml:lang"))
+    parsed.language = language_tag(declared or meta.get("content-language") or meta.get("og:locale"))
     if meta:
         parsed.title = parsed.title or tidy_field(meta.get("og:title"))
         parsed.description = tidy_field(next(filter(None, map(meta.get, _DESCRIPTIONS)), None))
-        parsed.published = next(filter(None, map(parse_date, filter(None, map(meta.get, _DATES)))), None)
-    if parsed.published is None and first_time is not None and _is_the_only_article(first_time, root):
-        parsed.published = parse_date(first_time.attrs.get("datetime"))
-    return unseen
+        parsed.published = declared_date(meta)
 
 
 def relations(rel: str | None) -> list[str]:
     return rel.lower().replace(",", " ").split() if rel else []
 
 
-def _read_link(node: LexborNode, parsed: Parsed, links: Links) -> None:
-    attributes = node.attrs
-    rel = relations(attributes.get("rel"))
+def _embedded_document(element: Element) -> str | None:
+    """Return the address of what a frame, `<embed>` or `<object>` shows, unless it is a picture, a film or the like."""
+    if element.tag in ("frame", "iframe"):
+        return element.attr("src") or element.attr("data-src")
+    reference = element.attr("data" if element.tag == "object" else "src") or ""
+    is_document = _DOCUMENT_TYPE.match((element.attr("type") or "").lower()) or _DOCUMENT_NAME.search(reference)
+    return reference if is_document else None
+
+
+def _read_link(element: Element, parsed: Parsed, links: Links) -> None:
+    rel = relations(element.attr("rel"))
     if "sitemap" not in rel and (_PAGE_RELATIONS.isdisjoint(rel) or "stylesheet" in rel):
         return
-    if not (reference := attributes.get("href")):
+    if not (reference := element.attr("href")):
         return
-    media_type = (attributes.get("type") or "").partition(";")[0].strip().lower()
+    media_type = (element.attr("type") or "").partition(";")[0].strip().lower()
     if "sitemap" in rel or media_type in _FEED_TYPES:
         links.add(reference, nofollow="nofollow" in rel, sitemap=True)
     elif media_type in _PAGE_TYPES:
@@ -95,29 +83,16 @@ def _read_link(node: LexborNode, parsed: Parsed, links: Links) -> None:
             parsed.canonical = links.resolve(reference) or None
 
 
-def _read_meta(node: LexborNode, meta: dict[str, str], source: Source, parsed: Parsed) -> None:
-    attributes = node.attributes
-    content = attributes.get("content")
-    key = attributes.get("name") or attributes.get("property") or attributes.get("http-equiv")
-    if not content or not (key := key or attributes.get("itemprop")):
+def _read_meta(element: Element, meta: dict[str, str], source: Source, parsed: Parsed) -> None:
+    content = element.attr("content")
+    key = element.attr("name") or element.attr("property") or element.attr("http-equiv") or element.attr("itemprop")
+    if not content or not key:
         return
     key = key.strip().lower()
     if key == "robots" or key == source.agent:
         apply_robots(content, parsed, source.links)
-    elif key == "refresh" and "http-equiv" in attributes:
+    elif key == "refresh" and element.attr("http-equiv"):
         # In noscript it leads to a "turn on JavaScript" notice, and following it would lose the page.
-        apply_refresh(content, parsed, source.links, may_redirect=not _is_inside(node, "noscript"))
+        apply_refresh(content, parsed, source.links, may_redirect=not element.closest("noscript"))
     else:
         meta.setdefault(key, content)
-
-
-def _is_inside(node: LexborNode, tag: str) -> bool:
-    ancestor = node.parent
-    while ancestor is not None and ancestor.tag != tag:
-        ancestor = ancestor.parent
-    return ancestor is not None
-
-
-def _is_the_only_article(node: LexborNode, root: LexborNode) -> bool:
-    """On a list of articles, a `<time>` dates one of them and not the page."""
-    return _is_inside(node, "article") and len(root.css("article")) == 1

@@ -1,7 +1,7 @@
 """Keep an HTML parse linear.
 
-Tree building costs the depth of the open elements for each tag, and copies every unclosed formatting element
-into each paragraph. A thin sample of the page finds those that could blow up; only they are scanned in full.
+turbohtml compares each formatting element with all that are still open, and past 512 levels it loses the structure
+that tells a script from text. A thin sample of the page finds those that could blow up; only they are scanned in full.
 """
 
 import re
@@ -19,6 +19,7 @@ _NEVER_NESTED = frozenset(
     b"a area base body br col dd dt embed frame head hr html iframe img input li link meta option p param script source"
     b" style tbody td textarea tfoot th thead title tr track wbr".split()
 )
+_LEVELS = {b"table": 4, b"ul": 2, b"ol": 2, b"dl": 2}  # with their rows, cells and items
 _SHAPES = (b"circle", b"ellipse", b"line", b"path", b"polygon", b"polyline", b"rect", b"stop", b"use")
 # In SVG, unlike in HTML, `/>` closes an element. A window may end before it.
 _TAG_NAME = re.compile(rb"<(?!(?:%s)\b[^<>]*+(?:(?<=/)>|<|\Z))(/?)([a-z][a-z0-9-]*)" % b"|".join(_SHAPES))
@@ -56,7 +57,7 @@ def flatten(html: bytes) -> bytes | None:
         else:
             step = 1
         opened[name] += step
-        depth += step
+        depth += step * _LEVELS.get(name, 1)
         formatting += step * is_formatting
         return tag
 

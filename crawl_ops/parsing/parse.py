@@ -14,9 +14,11 @@ from crawl_ops.parsing.documents import parse_pdf, parse_text
 from crawl_ops.parsing.file_names import file_name
 from crawl_ops.parsing.html import parse_html
 from crawl_ops.parsing.links import Links, Resolver
+from crawl_ops.parsing.main_content.options import MainContentOptions
 from crawl_ops.parsing.record import Parsed, Unparsed
 from crawl_ops.parsing.source import ContentParser, Source
 from crawl_ops.parsing.text import language_tag
+from crawl_ops.urls.key import host_of
 
 __all__ = ["ContentParser", "Parser", "Source"]
 
@@ -56,7 +58,7 @@ class Parser:
     """Parses responses one after another, and keeps a bounded cache of resolved links between them.
 
     `rewrite` gets each normalised link target. `max_age` (seconds) drops older sitemap and feed entries.
-    `parsers` adds or replaces parsers by media type.
+    `parsers` adds or replaces parsers by media type. `main_content` has options by host, and under "" for all others.
     """
 
     def __init__(
@@ -67,11 +69,13 @@ class Parser:
         max_age: float | None = None,
         rewrite: Callable[[str], str] | None = None,
         parsers: Mapping[str, ContentParser] | None = None,
+        main_content: Mapping[str, MainContentOptions] | None = None,
     ) -> None:
         self._agent = agent.lower()
         self._markdown = markdown
         self._max_links = max_links
         self._max_age = max_age
+        self._main_content = {"": MainContentOptions(), **(main_content or {})}
         self._resolver = Resolver(rewrite)
         self._parsers = _BUILT_IN | {name.lower(): _checked(parser) for name, parser in (parsers or {}).items()}
 
@@ -86,7 +90,8 @@ class Parser:
         """The record of a response from the normalised `url`. Bad input gives a `note`, not an exception."""
         links = Links(url, self._resolver, self._max_links, time.time() - self._max_age if self._max_age else None)
         declared, label = sniff.read_content_type(headers.get("content-type", "")[:1000])
-        source = Source(url, body, declared or sniff.BINARY, label, links, self._agent, self._markdown, noise)
+        options = self._main_content.get(host_of(url)) or self._main_content[""]
+        source = Source(url, body, declared or sniff.BINARY, label, links, self._agent, self._markdown, noise, options)
         try:
             parsed = self._parse_body(source, declared, expect_sitemap)
             if "refresh" in headers:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from crawl_ops.parsing.links import Links
+from crawl_ops.parsing.main_content.options import MainContentOptions
 from crawl_ops.parsing.record import Parsed
 
 
@@ -25,6 +26,7 @@ class Source:
     """Whether `Parsed.markdown` is wanted."""
     noise: tuple[str, ...] | None = None
     """The CSS selectors that `Parsed.substance` leaves out. None if it is not wanted."""
+    main_content: MainContentOptions = MainContentOptions()  # noqa: RUF009 (it is frozen)
 
 
 class ContentParser(Protocol):

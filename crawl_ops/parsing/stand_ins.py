@@ -4,13 +4,12 @@ These are only signs. What they lead to is decided in `fetching/inquiries.py`, b
 """
 
 import re
+from copy import deepcopy
 from html import unescape
 
-from selectolax.lexbor import LexborHTMLParser
-
 from crawl_ops.parsing.forms import has_password_field
-from crawl_ops.parsing.main_content import cut_to_main
-from crawl_ops.parsing.nesting import flatten
+from crawl_ops.parsing.main_content.extract import cut_furniture
+from crawl_ops.parsing.tree import body_of, tree_of
 
 SHORT = 3000
 """A page with more characters than this has content of its own."""
@@ -36,17 +35,18 @@ _LOGIN = re.compile(
     r"|session (?:has )?expired)|登录|ログイン|로그인"
 )
 _NOTICE = re.compile(
-    r"^\W*(?:(?:site |website )?maintenance|error|forbidden|(?:404|50[0234])\b.*)\W*$"
+    r"^[^\w\n]*+(?:(?:(?:site |website )?maintenance|error|forbidden)[^\w\n]*+$|(?:404|50[0234])\b)"
+    r"|^(?>.*?\baccount ).*suspended"
     r"|\b(?:(?:for|under|undergoing|in|scheduled|planned|some) maintenance|maintenance (?:mode|in progress|break)"
     r"|wartungs(?:arbeiten|modus)|en (?:maintenance|mantenimiento)|under construction|coming soon"
     r"|(?:temporarily|currently|service) (?:unavailable|down|offline|closed)|(?:right|be) back|back (?:soon|shortly)"
-    r"|try again|not (?:be )?found|does(?: not|n.t) exist|went wrong|too many requests|been blocked|account .*suspended"
+    r"|try again|not (?:be )?found|does(?: not|n.t) exist|went wrong|too many requests|been blocked"
     r"|(?:permission|access) denied|unauthori[sz]ed|(?:log|sign) ?in (?:to|required)|please (?:log|sign) ?in"
     r"|session (?:has )?expired|(?:server|database|fatal|critical|application) error|error establishing"
     r"|domain .{0,40}(?:for sale|expired|parked)|buy this domain|welcome to nginx|default page|it works!)",
     re.MULTILINE,
 )
-_HIDDEN = "body :is([hidden], [style*='display:none' i], [style*='display: none' i], dialog:not([open]))"
+_HIDDEN = "script, style, [hidden], [style*='display:none' i], [style*='display: none' i], dialog:not([open])"
 _HEADING = re.compile(rb"<(?:title|h1|h2)\b[^<>]*>\s*(?:<[^/<>][^<>]*>\s*){0,3}([^<]{1,200})", re.IGNORECASE)
 
 
@@ -64,18 +64,14 @@ def is_login(body: bytes, title: str, text: str) -> bool:
     """Tell whether a page is there to ask for a password, and is not a page with a login box beside its content."""
     if len(text) > SHORT or not (b"assword" in body or b"ASSWORD" in body):
         return False
-    tree = LexborHTMLParser(flatten(body) or body, encoding=True)
-    for node in tree.css(_HIDDEN):
-        node.decompose(False)
-    if not tree.body or not has_password_field(tree):
+    page = body_of(tree_of(body)).remove(_HIDDEN)
+    if not has_password_field(page):
         return False
-    copy = tree.clone()
-    main = cut_to_main(copy.body or tree.body)
-    headings = [*main.css("h1, h2, h3")[:1], *main.css("h1")]
-    if _LOGIN.search("\n".join([title, *(heading.text() for heading in headings)]).lower()):
+    main = cut_furniture(deepcopy(page), title)
+    headings = [*main.select("h1, h2, h3")[:1], *main.select("h1")]
+    if _LOGIN.search("\n".join([title, *(heading.text for heading in headings)]).lower()):
         return True
-    tree.strip_tags(["form", "a", "script", "style"])
-    rest = tree.body.text(separator=" ").lower().split()
+    rest = " ".join(page.remove("form, a").strings).lower().split()
     return not rest or (len(rest) < _FEW_WORDS and _NOTICE.search(" ".join(rest)) is not None)
 
 

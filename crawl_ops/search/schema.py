@@ -22,6 +22,9 @@ _MAX_WEIGHT = 2.0
 _SHORT_TYPES = {
     "application/xhtml+xml": "html",
     "text/plain": "txt",
+    "application/msword": "doc",
+    "application/vnd.ms-excel": "xls",
+    "application/vnd.ms-powerpoint": "ppt",
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
     "application/vnd.openxmlformats-officedocument.presentationml.presentation": "pptx",
@@ -89,7 +92,7 @@ def to_document(row: Mapping[str, Any], default_language: str) -> tantivy.Docume
         "fields": [spaced(composed(value)) for _, value in row["fields"] or () if value],
         "whole_title": [whole_title(title)],
         "site": _sites(row["host"]),
-        "type": [page.type, content_type],
+        "type": [page.type, content_type, *(["txt"] if content_type == "text/markdown" else [])],
         "language": [language],
     }
     if language in STEMMED:

@@ -113,6 +113,9 @@ class FetchSettings(Section):
 
 class ParseSettings(Section):
     markdown: bool = Field(False, description="Also store each page's main content as Markdown.")
+    main: Selectors = Field((), description="CSS selectors of the main content. The first that matches is taken.")
+    drop: Selectors = Field((), description="CSS selectors of what to leave out of the main content.")
+    link_targets: bool = Field(True, description="False leaves the addresses of links and images out of the Markdown.")
     processes: Annotated[Count, Field(le=256)] | None = Field(
         None, description="Parser processes; by default one for each core that the container may use."
     )
@@ -192,6 +195,8 @@ class HostSettings(Section):
         None, description="A reference such as `${SITE_PASSWORD}`, never the password itself."
     )
     login: LoginSettings | None = Field(None, description="A form to log in by before each fetch; see below.")
+    main: Selectors = Field((), description="Tried before `parse.main`.")
+    drop: Selectors = Field((), description="Left out as well as `parse.drop`.")
 
     @property
     def has_credentials(self) -> bool:

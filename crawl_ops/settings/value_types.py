@@ -109,11 +109,11 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 def _selector(text: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+    from turbohtml import Element
 
     try:
-        LexborHTMLParser("").css(text)
-    except SelectolaxError:
+        Element("p").select(text)
+    except (ValueError, RecursionError):
         raise ValueError(f'"{text}" is not a CSS selector') from None
     return text
 

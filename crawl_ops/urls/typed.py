@@ -18,7 +18,7 @@ _PASSWORD = re.compile(r"[^:]*://[^/@:]*:[^/@]*@")
 # It also takes the rest of a line that has no "@", which would otherwise be searched again after each "//".
 _SECRET = re.compile(r"(?<=//)(?:[^/\s@:]*+:(?![0-9]+/)(?:.*@|.*)|[^/\s]*@)|^[^/\s@:]*+:(?!//|[0-9]+/).*@")
 _FILE_ENDINGS = frozenset(
-    "txt text csv tsv tab gz bz2 xz zst zip lst list dat urls seed seeds xls xlsx ods json jsonl yaml yml xml "  # noqa: SIM905
+    "txt text csv tsv tab gz bz2 xz zst zip lst list dat urls seed seeds xls xlsx ods json jsonl yaml yml xml "
     "htm html php pdf doc docx rtf png jpg log bak".split()
 )
 

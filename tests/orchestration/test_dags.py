@@ -11,7 +11,7 @@ from crawl_ops.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("airflow_imported")
 
-ORDER = "plan split.inject split.generate split.fetch split.updatedb merge backup_rename stats more next_batch".split()  # noqa: SIM905
+ORDER = "plan split.inject split.generate split.fetch split.updatedb merge backup_rename stats more next_batch".split()
 
 
 @pytest.fixture

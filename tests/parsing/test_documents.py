@@ -173,7 +173,7 @@ def test_a_timeout_passes_through(parse):
 def test_parsing_html_loads_no_heavy_library():
     script = (
         "import sys; from crawl_ops.parsing.parse import Parser; Parser('x').parse('http://a/', b'<html>', {});"
-        "print(*{'lxml', 'pyarrow', 'pydantic', 'duckdb', 'pypdfium2', 'html_to_markdown', 'anydoc', 'xlrd', 'olefile',"
+        "print(*{'lxml', 'pyarrow', 'pydantic', 'duckdb', 'pypdfium2', 'anydoc', 'xlrd', 'olefile',"
         "'pyromark', 'dateutil'} & {*sys.modules})"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"

@@ -2,10 +2,12 @@
 
 import pickle
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from crawl_ops.parsing.main_content.options import MainContentOptions
 from crawl_ops.urls.scope import Limits, Site
 
 LENGTH = struct.Struct("<I")
@@ -39,6 +41,8 @@ class ParserSetup:
     sites: tuple[Site, ...] = ()
     follow: frozenset[str] = frozenset()
     """The hosts whose links the loop wants to hear of."""
+    main_content: Mapping[str, MainContentOptions] | None = None
+    """By host, and under "" for all others."""
     noise: tuple[str, ...] = ()
     compare_content: bool = False
     login_checks: tuple[tuple[str, str], ...] = ()

@@ -41,7 +41,9 @@ class BoundedParser:
 
             parsers = load_parsers(setup.parser_plugins)
         rewrite = setup.limits.rules.rewrite
-        self._parser = Parser(setup.agent, setup.markdown, setup.max_links, setup.max_age, rewrite, parsers)
+        self._parser = Parser(
+            setup.agent, setup.markdown, setup.max_links, setup.max_age, rewrite, parsers, setup.main_content
+        )
         signal.signal(signal.SIGALRM, self._interrupt)
 
     def __call__(self, attempt: Attempt, body: bytes, headers: dict[str, str], noise: tuple[str, ...] | None) -> Parsed:

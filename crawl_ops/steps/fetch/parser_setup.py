@@ -4,6 +4,7 @@ import sys
 
 from crawl_ops.crawldb.sites import limits_of
 from crawl_ops.fetching.workers.messages import ParserSetup
+from crawl_ops.parsing.main_content.options import MainContentOptions
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.crawl import Crawl
 
@@ -29,9 +30,15 @@ def parser_setup(crawl: Crawl, settings: Settings, segment: str) -> ParserSetup:
         parser_plugins=settings.plugins.parsers,
         row_plugins=settings.plugins.rows,
         plugin_path=tuple(sys.path) if settings.plugins.in_crawl else (),
+        main_content={host: _main_content(settings, host) for host in ("", *settings.hosts)},
         noise=settings.recrawl.ignore,
         compare_content=settings.recrawl.compare == "content",
         login_checks=tuple(
             (name, own.login.check) for name, own in settings.hosts.items() if own.login and own.login.check
         ),
     )
+
+
+def _main_content(settings: Settings, host: str) -> MainContentOptions:
+    own, parse = settings.of_host(host), settings.parse
+    return MainContentOptions(own.main + parse.main, own.drop + parse.drop, parse.link_targets)

@@ -4,9 +4,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import turbohtml
 from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
-from selectolax.lexbor import LexborHTMLParser
 
 from crawl_ops.batches.batch import batch_path
 from crawl_ops.batches.chain import Chain
@@ -61,7 +61,7 @@ def visitor(location, may_edit=True, known=True):
 
 
 def texts(response, selector):
-    return [" ".join(node.text(separator=" ").split()) for node in LexborHTMLParser(response.text).css(selector)]
+    return [" ".join(" ".join(node.strings).split()) for node in turbohtml.parse(response.text).select(selector)]
 
 
 def test_the_overview_shows_totals_history_errors_and_hosts(crawl):
