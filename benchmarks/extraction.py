@@ -18,8 +18,8 @@ from tests.support.folders import SHARED
 
 _SCORER = SHARED / "tools/realpages"
 _HTML = {"content-type": "text/html"}
-# The manuals' own navigation, and SQLite's drawings and tables of contents.
-_NOT_CONTENT = ".navheader, .navfooter, .sphinxsidebar, .related, .footer, .mobile-nav, .menu, .fancy_toc, svg, script"
+# The manuals' own navigation, and SQLite's drawings, tables of contents and headings that lead to its index.
+_NOT_CONTENT = ".navheader, .navfooter, .sphinxsidebar, .related, .footer, .mobile-nav, .menu, .fancy_toc, svg, a h2"
 _PARTS = {"code blocks": "pre", "tables": "table:has(th)", "headings": "h1, h2, h3, h4, h5, h6"}
 
 

@@ -50,11 +50,10 @@ def _set_apart(element: Element) -> None:
 
 def _hidden_words(element: Element) -> None:
     """Drop a sort key or a decoy, which clings to visible text. The rest of a story behind "more" stays."""
-    words, cell = element.text.split(), element.parent
+    words, parent = element.text.split(), element.parent
     clings = last_before(element).isalnum() or first_after(element).isalnum()
-    shares_cell = (
-        isinstance(cell, Element) and cell.tag in ("td", "th") and len(cell) < 9 and cell.text.split() != words
-    )
+    is_in_cell = isinstance(parent, Element) and parent.tag in ("td", "th")
+    shares_cell = is_in_cell and (_edge(element.previous_sibling) + _edge(element.next_sibling)).strip()
     if (clings and len(words) <= 1) or (shares_cell and len(words) <= 4):
         _remove(element)
     else:

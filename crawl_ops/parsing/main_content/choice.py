@@ -3,7 +3,7 @@
 import re
 from itertools import accumulate
 
-from crawl_ops.parsing.main_content.furniture import is_main
+from crawl_ops.parsing.main_content.furniture import is_chapter, is_main
 from crawl_ops.parsing.main_content.outline import Block, Outline
 
 _WORD = re.compile(r"\w+")
@@ -18,9 +18,10 @@ def find_headline(outline: Outline, title: str) -> Block | None:
 
     def fit(heading: Block) -> float:
         words = set(_WORD.findall(heading.own_text[:500].lower()))
-        shared = len(words & title_words) ** 2 / (len(words) or 1)
+        common = len(words & title_words)
+        shared = common**2 / len(words) if common * 2 > len(words) or common > 2 else 0
         if heading.tag != "h1":
-            return shared - 1.5
+            return 1 if words and words == title_words else shared - 1.5
         # A site's name in its banner is often an <h1> too, and a link.
         return (2 * shared + 1.5 if shared else 0.1) / (2 if heading.linked == heading.size else 1)
 
@@ -64,6 +65,8 @@ def find_story(frame: Block, weights: Weights) -> Block:
     story = block = frame
     least = weights[frame] * 0.7
     while least and (inner := next((child for child in block.children if weights[child] >= least), None)):
+        if is_chapter(inner):
+            break
         block = inner
         if block.tag not in _LIST_PARTS and (block.children or block.tag in ("div", "td", "section")):
             story = block

@@ -24,7 +24,7 @@ def cut_to_main(body: Element, title: str) -> Element:
     story = find_story(frame, weights)
     is_story = story.prose >= _STORY and main.prose * 4 >= main.size
     if is_story:
-        _remove_after(story, frame, keep_plain=frame is not outline.body)
+        _remove_around(story, frame, headline)
     else:
         story = frame = main
     main = _from_headline(outline, headline, story, frame)
@@ -51,30 +51,33 @@ def _without_furniture(body: Element, title: str) -> tuple[Outline, Block | None
     return outline, headline, marked_main(outline, weights), weights
 
 
-def _remove_after(story: Block, frame: Block, *, keep_plain: bool) -> None:
-    """Remove what follows the story, except code, data, notes and further chapters."""
-    block = story
+def _remove_around(story: Block, frame: Block, headline: Block | None) -> None:
+    """Remove what the frame holds beside the story, except what is plainly content too.
+
+    The headline's lead stays, and so does plain text that the page has marked as main or that leads up to the story.
+    """
+    is_marked, block = frame.parent is not None, story
     while block is not frame and block.parent:
-        for later in block.parent.children:
-            if later.start <= block.start or later.is_removed or later.tag == "pre" or later.has(DATA):
+        for other in block.parent.children:
+            is_after = other.start > block.start
+            if other is block or other.is_removed or (headline and not is_after and other.end > headline.start):
                 continue
-            is_plain = keep_plain and not later.linked and not later.has(f"img, {CONTROLS}")
-            if not (is_plain or is_part_of_story(later)):
-                later.remove()
+            is_plain = not other.linked and not other.has(f"img, {CONTROLS}")
+            is_content = other.tag == "pre" or other.has(DATA) or is_part_of_story(other)
+            if not (is_content or (is_plain and (is_marked if is_after else not headline))):
+                other.remove()
         block = block.parent
 
 
 def _from_headline(outline: Outline, headline: Block | None, story: Block, frame: Block) -> Block:
     """Return a block that runs from the headline to the end of the frame, and remove what else it holds."""
-    first = story
-    if headline and headline.start < story.start:
-        first = headline
-    elif headline and story.holds(headline):
-        before = sum(block.own_prose for block in outline.inside(story) if block.end <= headline.start)
-        first = headline if before * 5 <= story.prose else story
+    if headline is None or headline.start >= story.end:
+        return frame
     main = frame
-    while not main.holds(first) and main.parent:
+    while not main.holds(headline) and main.parent:
         main = main.parent
+    starts_earlier = any(block.own_prose for block in outline.inside(story) if block.end <= headline.start)
+    first = story if starts_earlier else headline
     for block in outline.inside(main):
         if block.end <= first.start or block.start >= frame.end:
             block.remove()

@@ -67,11 +67,20 @@ def _is_label(button: Element) -> bool:
 def remove_furniture(outline: Outline, headline: Block | None) -> None:
     """Remove the blocks that the page marks or names as furniture, where their measures agree."""
     page = _Page(outline.body.prose, outline.body.size, headline)
+    banners: dict[Block, int] = {}  # what holds furniture at the top of the page, and how much text it had
+    is_top = True
     for block in outline.inside(outline.body):
         if _is_furniture(block, page) and not (block.holds(headline) or is_main(block) or is_part_of_story(block)):
+            if is_top and block.parent and block.parent.parent:
+                banners.setdefault(block.parent, block.parent.size)
             block.remove()
-        elif headline and block.start > headline.start:
-            page.told += block.own_prose
+        else:
+            is_top = is_top and not block.own_prose and block is not headline
+            page.told += block.own_prose if headline and block.start > headline.start else 0
+    for banner, size in reversed(banners.items()):
+        # What is left beside a menu is a logo and a motto.
+        if banner.size * 2 < size and not (banner.prose or banner.holds(headline) or is_main(banner)):
+            banner.remove()
 
 
 def _is_furniture(block: Block, page: _Page) -> bool:
@@ -82,7 +91,7 @@ def _is_furniture(block: Block, page: _Page) -> bool:
         return is_hidden_here and block.size * 2 <= page.size and not block.prose and _is_for_clicking(block)
     if _may_be_story(block, name, page):
         return False
-    is_side_note = block.prose and block.parent and block.parent.paragraphs * 3 > page.prose
+    is_side_note = block.prose and block.parent and block.parent.paragraphs > block.own_prose
     is_label = block.size < 10 and not block.has("img, h1, h2, h3, h4, li, td, p")
     if name is _Name.DOUBTFUL or (is_side_note and name is _Name.FURNITURE):
         return is_label or _is_for_clicking(block)
@@ -104,7 +113,7 @@ def _may_be_story(block: Block, name: _Name, page: _Page) -> bool:
 
 def is_part_of_story(block: Block) -> bool:
     """Tell whether a block is footnotes or a chapter, which stay however many links they have."""
-    return is_notes(block) or _is_chapter(block)
+    return is_notes(block) or is_chapter(block)
 
 
 def is_main(block: Block) -> bool:
@@ -115,7 +124,7 @@ def is_notes(block: Block) -> bool:
     return block.element.matches(_NOTES)
 
 
-def _is_chapter(block: Block) -> bool:
+def is_chapter(block: Block) -> bool:
     """Tell whether a block is one of a row of titled sections of one kind, of which another holds prose."""
     if not (block.parent and (level := _heading_level(block))) or block.has(f"img, {CONTROLS}"):
         return False
@@ -128,7 +137,7 @@ def _is_chapter(block: Block) -> bool:
 def _heading_level(block: Block) -> str | None:
     """Return the tag of the heading that a block starts with, however that is wrapped."""
     first = block
-    while first.children and not first.own_text:
+    while first.children:
         first = next((child for child in first.children if child.size), first.children[0])
     return first.tag if first is not block and first.tag in HEADINGS else None
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from crawl_ops.parsing.main_content.furniture import CONTROLS, is_notes, is_part_of_story
+from crawl_ops.parsing.main_content.furniture import CONTROLS, is_part_of_story
 from crawl_ops.parsing.main_content.outline import HEADINGS, PROSE, Block, Outline
 
 DATA = "pre, th"
@@ -23,7 +23,7 @@ def remove_link_blocks(outline: Outline, main: Block, headline: Block | None) ->
             continue
         if block.tag in HEADINGS or block.tag in _ITEMS or block.holds(headline) or block.has(DATA):
             continue
-        if is_part_of_story(block):
+        if is_part_of_story(block) or (block.tag == "p" and _is_in_chapter(block)):
             spared_until = block.end
         else:
             block.remove()
@@ -64,14 +64,21 @@ def remove_strays(outline: Outline, main: Block, headline: Block | None) -> None
             continue
         if block.tag in HEADINGS or block.tag in _LISTS or _PRICE.search(block.own_text) or block.holds(headline):
             continue
-        if _has_trappings(block) and not _is_in_running_text(block):
+        if _has_trappings(block) and not _is_in_running_text(block) and not _is_in_chapter(block):
             block.remove()
 
 
 def _has_trappings(block: Block) -> bool:
     """Tell whether a line stands with links, pictures or controls."""
     around = block.parent or block
-    return bool(around.linked or around.has(f"img, {CONTROLS}")) and not is_notes(around)
+    return bool(around.linked or around.has(f"img, {CONTROLS}"))
+
+
+def _is_in_chapter(block: Block) -> bool:
+    above = block.parent
+    return above is not None and (
+        is_part_of_story(above) or (above.parent is not None and is_part_of_story(above.parent))
+    )
 
 
 def _is_in_running_text(block: Block) -> bool:
