@@ -24,6 +24,7 @@ _WRITTEN_DAY = re.compile(
     r"|\b(?:\d\d?(?:\.|st|nd|rd|th|er)? (?:de |of )?[^\W\d]{3,10}\.?,?(?: de)?"
     r"|[^\W\d]{3,9}\.? \d\d?(?:st|nd|rd|th)?,?) \d{4}"
 )
+_YEAR_OR_MONTH_SIGN = re.compile(" ?[年년月월] ?")
 _UPDATE = re.compile(r"updat|modif|edited|reviewed|aktualis|geändert|mis à jour|actualiz", re.IGNORECASE)
 _TITLE_END = re.compile(" [-|\u2013—·:] ")
 _BYLINE = 120
@@ -79,9 +80,9 @@ def _near_headline(text: str, headline: str, times: list[Element]) -> float | No
 def _days_in(line: str, exact: Mapping[str, str | None]) -> Iterator[float | None]:
     yield from (parse_date(moment) for shown, moment in exact.items() if shown and shown in line)
     for written in _WRITTEN_DAY.findall(line):
-        if (day := parse_date(written)) is None and any(map(str.isalpha, written)):
+        if (day := parse_date(_YEAR_OR_MONTH_SIGN.sub("-", written))) is None and any(map(str.isalpha, written)):
             # turbohtml knows the months of more languages.
-            found = dates(f"<time>{escape(written)}日</time>" if "年" in written else f"<time>{escape(written)}</time>")
+            found = dates(f"<time>{escape(written)}</time>")
             day = found and parse_date(found.date)
         yield day
 

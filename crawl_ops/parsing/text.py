@@ -7,6 +7,7 @@ MAX_TEXT = 10_000_000
 MAX_FIELD = 2000
 """Characters kept of a title or description."""
 _SPACES = re.compile("   *+")
+_BREAK_AFTER_ASCII = re.compile("\u200b(?<=[!-~].)")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z0-9]{1,8}){0,4}")
 
 
@@ -17,8 +18,14 @@ def tidy_lines(text: str, line_break: str = "\n") -> str:
     # Twice as fast as splitting into words.
     for space in "\n\t\xa0\r\f":
         text = text.replace(space, " ")
-    lines = "\n".join(filter(None, map(str.strip, text.replace("\xad", "").split("\0"))))
+    lines = "\n".join(filter(None, map(str.strip, without_break_hints(text).split("\0"))))
     return _SPACES.sub(" ", lines)
+
+
+def without_break_hints(text: str) -> str:
+    """Drop the unseen marks that say where a word may break. In scripts such as Thai, U+200B parts words, and stays."""
+    text = text.replace("\xad", "").replace("\u2060", "")
+    return _BREAK_AFTER_ASCII.sub("", text) if "\u200b" in text else text
 
 
 def tidy_field(text: str | None) -> str | None:

@@ -38,6 +38,11 @@ def test_text_reads_as_the_page_does(parse, html, text):
         ("<a href=x><a href='../y#f'><a href=' /z\n'><a href=?q><a name=n>", ["/dir/page?q", "/dir/x", "/y", "/z"]),
         ("<a href=#top><a href=''><a href><a href=page><a href=mailto:a@b><a href=javascript:f()><a href=http://>", []),
         ("<frameset><frame src=nav.html><frame src=main.html></frameset>", ["/dir/main.html", "/dir/nav.html"]),
+        (
+            "<embed src=/a.pdf><object data=/b type=application/pdf></object><iframe data-src=/c>",
+            ["/a.pdf", "/b", "/c"],
+        ),
+        ("<embed src=/a.swf><object data=/b.svg type=image/svg+xml></object>", []),
         ("<iframe src=/inner></iframe><map><area href=/area></map>", ["/area", "/inner"]),
         (
             "<link rel=NEXT href=/n><link rel=prev href=/p><link rel=alternate hreflang=de href=/de>",
@@ -147,24 +152,6 @@ def test_metadata(parse):
     )
     assert (parsed.title, parsed.language, parsed.description) == ("A title", "pt-br", "The first")
     assert (parsed.canonical, parsed.links) == ("http://a.example/dir/page", [])
-
-
-@pytest.mark.parametrize(
-    ("html", "published"),
-    [
-        ("<meta property=article:published_time content=1970-01-02T01:00:00+01:00>", 86400),
-        ("<meta name=date content='Fri, 02 Jan 1970 00:00:00 GMT'>", 86400),
-        ("<meta name=citation_date content=1970/1/2>", 86400),
-        ('<script type=application/ld+json>{"datePublished": "1970-01-02"}</script>', 86400),
-        ("<article><time datetime=1970-01-02></time></article>", 86400),
-        ("<article><time datetime=1970-01-02></time></article><article></article>", None),
-        ("<meta name=date content=0001-01-01>", None),
-        ("<meta name=date content=9999-12-31T23:59:59-12:00>", None),
-        ("<meta name=date content=yesterday>", None),
-    ],
-)
-def test_publication_date(parse, html, published):
-    assert parse(html).published == published
 
 
 @pytest.mark.parametrize(

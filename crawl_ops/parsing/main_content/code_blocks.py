@@ -14,6 +14,12 @@ _NO_LANGUAGE = frozenset({"default", "none", "plain", "plaintext", "text", "unde
 _LINE_NUMBERS = ".linenos, .lineno, .ln, .lnt, .line-number, .linenumber, .line-numbers-rows, .gutter"
 
 
+def remove_gutters(body: Element) -> None:
+    """Replace each table of line numbers and code by the code. Call it while the white space is still as written."""
+    for table in body.select("table"):
+        _remove_gutter(table)
+
+
 def tidy_code(main: Element) -> None:
     for pre in main.select("pre"):
         language = _language(pre)
@@ -24,8 +30,6 @@ def tidy_code(main: Element) -> None:
         pre.clear()
         pre.attrs.pop("class", None)
         pre.append(code)
-    for table in main.select("table"):
-        _remove_gutter(table)
     # Sphinx sets a signature's parameters in italics, whose asterisks would run into those of *args.
     for signature in main.select("dt.sig, dt:has(> .descname, > .sig-param)"):
         signature.remove("a.headerlink, a:has(.viewcode-link)")
@@ -36,7 +40,7 @@ def tidy_code(main: Element) -> None:
 
 def _language(pre: Element) -> str | None:
     """Return the language that the code, the block or one of the nearest wrappers names."""
-    for element in (pre.find("code"), pre, *islice(pre.ancestors, 8 if pre.closest("td") else 3)):
+    for element in (pre.find("code"), pre, *islice(pre.ancestors, 3)):
         if isinstance(element, Element):
             in_class = _LANGUAGE_IN_CLASS.search(element.attr("class") or "")
             name = element.attr("data-language") or element.attr("data-lang") or (in_class and in_class[1])
@@ -46,7 +50,6 @@ def _language(pre: Element) -> str | None:
 
 
 def _remove_gutter(table: Element) -> None:
-    """Replace a table of line numbers and code by the code."""
     if table.find("th") or not (table.find("pre") or table.select_one("td[class*=code]")):
         return
     rows = [row.select(":scope > td") for row in table.select("tr")]

@@ -36,11 +36,18 @@ def _formula(element: Element, inner: str) -> str:
     return tex.replace("<", "< ").replace("](", "] (") if tex.startswith("$") else inner
 
 
+def _tick(element: Element, inner: str) -> str:
+    if (element.attr("type") or "").lower() != "checkbox" or not element.closest("li"):
+        return ""
+    return ("[ ]" if element.attr("checked") is None else "[x]") + ("" if first_after(element).isspace() else " ")
+
+
 CONVERTERS: dict[str, Callable[[Element, str], str]] = {
     **{tag: partial(_emphasis, mark) for tag, mark in _MARKS.items()},
     "math": _formula,
+    "input": _tick,
 }
-"""In place of turbohtml's own, which fall back on HTML tags."""
+"""In place of turbohtml's own, which fall back on HTML tags, or are left out once there are converters."""
 
 
 def tidy_images(main: Element, base: str) -> None:

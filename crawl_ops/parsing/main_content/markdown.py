@@ -5,7 +5,7 @@ import re
 from turbohtml import Element, Markdown, Text
 
 from crawl_ops.parsing.links import Links
-from crawl_ops.parsing.main_content.code_blocks import tidy_code
+from crawl_ops.parsing.main_content.code_blocks import remove_gutters, tidy_code
 from crawl_ops.parsing.main_content.extract import cut_to_main
 from crawl_ops.parsing.main_content.furniture import clear_controls
 from crawl_ops.parsing.main_content.inline import CONVERTERS, tidy_images, tidy_links
@@ -13,13 +13,14 @@ from crawl_ops.parsing.main_content.options import MainContentOptions, named_mai
 from crawl_ops.parsing.main_content.outline import HEADINGS
 from crawl_ops.parsing.main_content.tables import tidy_table
 from crawl_ops.parsing.page_text import UNKNOWN_BLOCKS
+from crawl_ops.parsing.text import without_break_hints
 
 _TABLES = Markdown.Tables(cell_blocks="text")
 _WITH_TARGETS = Markdown(tables=_TABLES, converters=CONVERTERS)
 _WITHOUT_TARGETS = Markdown(
     tables=_TABLES, converters=CONVERTERS, links=Markdown.Links(ignore=True), images=Markdown.Images(mode="alt")
 )
-_NESTING = "ul, ol, menu, blockquote"
+_NESTING = "ul, ol, menu, blockquote, :not(ul, ol, menu) > li"
 _MAX_NESTING = 8
 """Past this, turbohtml would copy the page's own HTML into the Markdown."""
 _CALLOUT = re.compile(r"admonition|callout|alert|notice|^(?:warning|caution|danger|important|note|tip)$")
@@ -28,7 +29,9 @@ _CALLOUT_LABEL = re.compile(r"\b(?:warning|caution|danger|important|note|tip)\b"
 
 def main_markdown(body: Element, title: str, links: Links, options: MainContentOptions) -> str:
     """Return the Markdown of a body that `spell_out` has prepared. The body is spoilt."""
-    if main := named_main(body, options):
+    main = named_main(body, options)
+    remove_gutters(main or body)
+    if main:
         clear_controls(main)
     else:
         main = cut_to_main(body, title)
@@ -41,13 +44,10 @@ def main_markdown(body: Element, title: str, links: Links, options: MainContentO
     _tidy_lists(main)
     _label_callouts(main)
     _tidy_blocks(main)
-    return main.to_markdown(_WITH_TARGETS if options.link_targets else _WITHOUT_TARGETS).replace("\xad", "")
+    return without_break_hints(main.to_markdown(_WITH_TARGETS if options.link_targets else _WITHOUT_TARGETS))
 
 
 def _tidy_lists(main: Element) -> None:
-    for tick in main.select("li > label > input[type=checkbox]"):
-        if isinstance(tick.parent, Element):
-            tick.parent.insert_before(tick)
     # Markdown counts up by one, so a list that does not has its numbers written out.
     for numbered in main.select("ol:is([reversed], [start^='-'], :has(> li[value]))"):
         items = numbered.select(":scope > li")
@@ -62,7 +62,8 @@ def _tidy_lists(main: Element) -> None:
     for nested in main.select(_NESTING):
         depths[nested] = depths[(nested.parent or main).closest(_NESTING)] + 1
     for too_deep in (element for element, depth in depths.items() if element and depth > _MAX_NESTING):
-        too_deep.tag = "div"
+        for element in (too_deep, *too_deep.select(":scope > li")):
+            element.tag = "div"
 
 
 def _tidy_blocks(main: Element) -> None:

@@ -96,7 +96,7 @@ def remove_stranded_headings(outline: Outline, main: Block, headline: Block | No
         if block is None or (block.tag in HEADINGS and not block.is_removed):
             while waiting and (block is None or waiting[-1][0].tag >= block.tag):
                 heading, is_stranded = waiting.pop()
-                if is_stranded and heading is not headline:
+                if is_stranded and heading is not headline and not (heading.parent and heading.parent.own_text):
                     heading.remove()
             if block is None:
                 return
