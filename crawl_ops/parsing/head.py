@@ -12,7 +12,7 @@ from crawl_ops.parsing.source import Source
 from crawl_ops.parsing.text import language_tag, tidy_field
 from crawl_ops.urls.normalise import normalise
 
-_TAGS = ("area", "embed", "frame", "iframe", "link", "meta", "object", "script", "title")
+_TAGS = ("area", "base", "embed", "frame", "iframe", "link", "meta", "object", "script", "title")
 _PAGE_RELATIONS = frozenset({"next", "prev", "previous", "alternate", "canonical"})
 _FEED_TYPES = frozenset({"application/rss+xml", "application/atom+xml", "application/rdf+xml"})
 _PAGE_TYPES = frozenset({"", "text/html", "application/xhtml+xml", "application/pdf"})
@@ -23,12 +23,12 @@ _JSON_DATE = re.compile(r'"(datePublished|dateCreated)"\s*+:\s*+"([^"]{4,60})"')
 
 
 def read_head(document: Document, source: Source, parsed: Parsed) -> None:
-    """Fill in the page's metadata, and add its links other than `<a>`."""
-    links = source.links
-    if base := next((each for each in document.find_all("base") if "href" in each.attrs), None):
+    """Fill in the page's metadata and add its links other than `<a>`. Its templates are removed on the way."""
+    links, elements = source.links, _outside_templates(document)
+    if base := next((each for each in elements if each.tag == "base" and "href" in each.attrs), None):
         links.set_base(normalise(base.attr("href") or "", source.url) or source.url)
     meta: dict[str, str] = {}
-    for element in document.iter_elements(_TAGS):
+    for element in elements:
         tag = element.tag
         if tag == "link":
             _read_link(element, parsed, links)
@@ -44,7 +44,7 @@ def read_head(document: Document, source: Source, parsed: Parsed) -> None:
         elif tag == "area":
             if reference := element.attr("href"):
                 links.add(reference, element.attr("alt") or "", "nofollow" in relations(element.attr("rel")))
-        elif reference := _embedded_document(element):
+        elif tag != "base" and (reference := _embedded_document(element)):
             links.add(reference)
 
     declared = document.root and (document.root.attr("lang") or document.root.attr("xml:lang"))
@@ -53,6 +53,14 @@ def read_head(document: Document, source: Source, parsed: Parsed) -> None:
         parsed.title = parsed.title or tidy_field(meta.get("og:title"))
         parsed.description = tidy_field(next(filter(None, map(meta.get, _DESCRIPTIONS)), None))
         parsed.published = declared_date(meta)
+
+
+def _outside_templates(document: Document) -> list[Element]:
+    elements = list(document.iter_elements((*_TAGS, "template")))
+    templates = [element for element in elements if element.tag == "template"]
+    for template in templates:
+        template.extract()
+    return list(document.iter_elements(_TAGS)) if templates else elements
 
 
 def relations(rel: str | None) -> list[str]:

@@ -25,9 +25,6 @@ def parse_html(source: Source) -> Parsed:
     document, is_flattened = build_tree(source.body, encoding, is_xhtml=source.media_type != "text/html")
     if is_flattened:
         parsed.add_note("markup nested too deep was flattened")
-    for template in document.find_all("template"):
-        template.decompose()
-
     read_head(document, source, parsed)
     if source.noise is not None:
         parsed.substance = substance(deepcopy(document), source.noise, source.main_content)

@@ -25,7 +25,7 @@ _TEXT_PARTS = re.compile(
     r"(word/document\d*|ppt/slides/slide\d+|content)\.xml"
     r"|(?:word/(?:footnotes|endnotes|header\d*|footer\d*)|ppt/notesSlides/notesSlide\d+)\.xml"
 )
-_EMBEDDED = re.compile(r".*\.(?:docx|xlsx|pptx|zip|txt)|.*/embeddings/.*\.bin")
+_EMBEDDED = re.compile(r".*\.(?:docx|xlsx|pptx|zip|txt)|(?>.*?/embeddings/).*\.bin")
 ROW_END = "\x1e"
 _LINE_ENDS = frozenset({"p", "h", "br", "cr", "line-break"})
 _SPACES = frozenset({"tab", "s"})

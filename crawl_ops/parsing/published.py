@@ -68,10 +68,10 @@ def _near_headline(text: str, headline: str, times: list[Element]) -> float | No
             near += f"{text[end : end + _AFTER]}\n{text[max(start - _BEFORE, 0) : start]}\n"
         else:
             break
-    if not times and not _YEAR.search(near):
+    if not (times or "19" in near or "20" in near):
         return None
     exact = {" ".join(each.text.split()): each.attr("datetime") for each in reversed(times[:50])}
-    lines = [line for line in near.split("\n") if len(line) <= _BYLINE]
+    lines = [line for line in near.split("\n") if len(line) <= _BYLINE and (times or _YEAR.search(line))]
     # The day of an update is better than none, for a page that shows no other.
     days = (day for line in sorted(lines, key=lambda line: bool(_UPDATE.search(line))) for day in _days_in(line, exact))
     return next((day for day in days if day is not None and day <= time.time() + 86_400), None)

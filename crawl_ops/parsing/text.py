@@ -11,20 +11,20 @@ _BREAK_AFTER_ASCII = re.compile("\u200b(?<=[!-~].)")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z0-9]{1,8}){0,4}")
 
 
-def tidy_lines(text: str, line_break: str = "\n") -> str:
+def tidy_lines(text: str) -> str:
     """Lines with single spaces between their words, and no empty ones."""
-    if line_break != "\0":
-        text = text.replace("\0", "").replace(line_break, "\0")
     # Twice as fast as splitting into words.
-    for space in "\n\t\xa0\r\f":
+    for space in "\t\xa0\r\f":
         text = text.replace(space, " ")
-    lines = "\n".join(filter(None, map(str.strip, without_break_hints(text).split("\0"))))
+    lines = "\n".join(filter(None, map(str.strip, without_break_hints(text).split("\n"))))
     return _SPACES.sub(" ", lines)
 
 
 def without_break_hints(text: str) -> str:
-    """Drop the unseen marks that say where a word may break. In scripts such as Thai, U+200B parts words, and stays."""
-    text = text.replace("\xad", "").replace("\u2060", "")
+    """Drop NUL and the marks that say where a word may break. U+200B stays in scripts such as Thai, to part words."""
+    for mark in "\xad\u2060\0":
+        if mark in text:  # Far faster than a replacement that finds nothing.
+            text = text.replace(mark, "")
     return _BREAK_AFTER_ASCII.sub("", text) if "\u200b" in text else text
 
 

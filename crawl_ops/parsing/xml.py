@@ -149,6 +149,6 @@ def parse_xml(source: Source) -> Parsed:
         for reference in references:
             if DAMAGE not in reference and not source.links.full:
                 source.links.add(reference)
-    parsed.text = tidy_lines(readable("\0".join(pieces)), "\0")
+    parsed.text = tidy_lines(readable("\n".join(piece.replace("\n", " ") for piece in pieces)))
     reader.report(parsed)
     return parsed

@@ -195,8 +195,8 @@ class HostSettings(Section):
         None, description="A reference such as `${SITE_PASSWORD}`, never the password itself."
     )
     login: LoginSettings | None = Field(None, description="A form to log in by before each fetch; see below.")
-    main: Selectors = Field((), description="Tried before `parse.main`.")
-    drop: Selectors = Field((), description="Left out as well as `parse.drop`.")
+    main: Selectors | None = Field(None, description="Tried before `parse.main`.")
+    drop: Selectors | None = Field(None, description="Left out as well as `parse.drop`.")
 
     @property
     def has_credentials(self) -> bool:

@@ -5,7 +5,7 @@ from crawl_ops.steps.fetch import fetch
 from crawl_ops.steps.generate import generate
 from crawl_ops.steps.inject import inject
 from crawl_ops.storage.segments import SegmentFolder
-from tests.support.crawls import seeded
+from tests.support.crawls import crawled, rows, seeded
 from tests.support.steps import batch_through, closed_batch, pages, split_through, written
 
 
@@ -49,3 +49,12 @@ def test_any_error_beside_the_loop_ends_the_fetch(web, tmp_path, monkeypatch):
     monkeypatch.setattr("crawl_ops.steps.fetch.checkpoints.stop_requested", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fetch(crawl, split)
+
+
+def test_the_main_content_follows_the_settings_of_the_crawl_and_of_each_host(web, tmp_path):
+    body = "<nav><a href=/>Home</a> <i>Ad</i></nav><main>Story <b>Tip</b></main>"
+    urls = [web.route(host, "/", body=body) for host in ("a.localhost", "b.localhost")]
+    settings = {"parse.markdown": True, "parse.main": "main", "parse.drop": "i", "parse.link_targets": False}
+    own = {"hosts.b.localhost.main": "nav, main", "hosts.b.localhost.drop": "b"}
+    crawl = crawled(tmp_path / "crawl", *urls, settings=settings | own)
+    assert rows(crawl, "SELECT markdown FROM pages ORDER BY url") == [("Story **Tip**",), ("Home\n\nStory",)]

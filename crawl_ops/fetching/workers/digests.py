@@ -13,7 +13,7 @@ from crawl_ops.urls.key import origin_of
 
 _BRIEF = 1200
 _MAY_BE_STAMP = re.compile(r"[0-9](?::[0-9]{2}:|[0-9a-f-]{6})")
-_STAMP = re.compile(r"\d?\d:\d\d:\d\d[.\d]*|\b(?=[\d-]*[a-f])(?=[a-f-]*\d)[\da-f-]{12,}\b", re.ASCII)
+_STAMP = re.compile(r"\d?\d:\d\d:\d\d[.\d]*|\b(?=[\d-]{0,64}+[a-f])(?=[a-f-]{0,64}+\d)[\da-f-]{12,}\b", re.ASCII)
 
 
 def bytes_signature(url: str, body: bytes) -> bytes:

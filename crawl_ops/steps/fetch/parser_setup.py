@@ -41,4 +41,4 @@ def parser_setup(crawl: Crawl, settings: Settings, segment: str) -> ParserSetup:
 
 def _main_content(settings: Settings, host: str) -> MainContentOptions:
     own, parse = settings.of_host(host), settings.parse
-    return MainContentOptions(own.main + parse.main, own.drop + parse.drop, parse.link_targets)
+    return MainContentOptions((own.main or ()) + parse.main, (own.drop or ()) + parse.drop, parse.link_targets)
