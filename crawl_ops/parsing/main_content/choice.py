@@ -9,6 +9,8 @@ from crawl_ops.parsing.main_content.outline import Block, Outline
 _WORD = re.compile(r"\w+")
 _HALF_WEIGHT = 10_000
 """Prose counts half as much this far after the headline, where other stories and comments follow the first."""
+_RUNNING_TEXT = 600
+"""A block with this much in paragraphs of its own is the story, however long a table or listing inside it is."""
 _LIST_PARTS = frozenset({"table", "thead", "tbody", "tr", "ul", "ol", "li", "blockquote"})
 
 
@@ -65,7 +67,7 @@ def find_story(frame: Block, weights: Weights) -> Block:
     story = block = frame
     least = weights[frame] * 0.7
     while least and (inner := next((child for child in block.children if weights[child] >= least), None)):
-        if is_chapter(inner):
+        if is_chapter(inner) or block.paragraphs - inner.own_prose > _RUNNING_TEXT:
             break
         block = inner
         if block.tag not in _LIST_PARTS and (block.children or block.tag in ("div", "td", "section")):

@@ -35,7 +35,7 @@ class _Page:
 
 _SIGNS = {
     _Name.OVERLAY: "<dialog> [dialog] [alertdialog] consent".split(),
-    _Name.AFTERWORD: "<footer> [contentinfo] comments".split(),
+    _Name.AFTERWORD: "<footer> [contentinfo] comments commentlist reviews".split(),
     _Name.FURNITURE: "<nav> <aside> [navigation] [search] [banner] [complementary] [menu] nav navbar navigation"
     " navheader navfooter mainmenu submenu searchmenu sidebar sphinxsidebar breadcrumb breadcrumbs footer"
     " masthead newsletter related advert ads".split(),

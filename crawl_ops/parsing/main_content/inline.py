@@ -63,6 +63,8 @@ def tidy_images(main: Element, base: str) -> None:
             image.extract()
         else:
             image.attrs["src"] = last = address
+            image.attrs["alt"] = " ".join((image.attr("alt") or "").split())
+            image.attrs.pop("title", None)
 
 
 def tidy_links(main: Element, links: Links) -> None:

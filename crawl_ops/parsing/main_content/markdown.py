@@ -23,6 +23,9 @@ _WITHOUT_TARGETS = Markdown(
 _NESTING = "ul, ol, menu, blockquote, :not(ul, ol, menu) > li"
 _MAX_NESTING = 8
 """Past this, turbohtml would copy the page's own HTML into the Markdown."""
+_FENCE = re.compile(r"[-*+>\d.) ]*+(`{3,}+)[\w+#-]*+")
+_NO_BREAK_SPACE = "&#160;"
+"""How turbohtml writes one at the edge of a line."""
 _CALLOUT = re.compile(r"admonition|callout|alert|notice|^(?:warning|caution|danger|important|note|tip)$")
 _CALLOUT_LABEL = re.compile(r"\b(?:warning|caution|danger|important|note|tip)\b")
 
@@ -44,7 +47,36 @@ def main_markdown(body: Element, title: str, links: Links, options: MainContentO
     _tidy_lists(main)
     _label_callouts(main)
     _tidy_blocks(main)
-    return without_break_hints(main.to_markdown(_WITH_TARGETS if options.link_targets else _WITHOUT_TARGETS))
+    markdown = main.to_markdown(_WITH_TARGETS if options.link_targets else _WITHOUT_TARGETS)
+    return _without_spacers(without_break_hints(markdown))
+
+
+def _without_spacers(markdown: str) -> str:
+    """Drop the no-break spaces, empty paragraphs and second rules that a page spaces its text with. Code stays."""
+    lines: list[str] = []
+    fence = None
+    for line in markdown.split("\n"):
+        found = _FENCE.fullmatch(line) if "```" in line else None
+        if fence:
+            fence = None if found and found[1] == fence else fence
+        elif found:
+            fence = found[1]
+        else:
+            line = _without_edge_spaces(line) if _NO_BREAK_SPACE in line else line
+            if not line.strip() and (not lines or not lines[-1]):
+                continue
+            if line == "---" and lines[-2:] in ([], ["---", ""]):
+                continue
+        lines.append(line)
+    return "\n".join(lines).rstrip().removesuffix("\n\n---")
+
+
+def _without_edge_spaces(line: str) -> str:
+    """Drop an escaped no-break space at the end, and write any other as itself. One that the page spells out stays."""
+    if "`" in line or f"\\{_NO_BREAK_SPACE}" in line:
+        return line
+    line = line.replace(_NO_BREAK_SPACE, "\xa0")
+    return line.rstrip("\xa0") if line.strip() else ""
 
 
 def _tidy_lists(main: Element) -> None:

@@ -19,14 +19,24 @@ def remove_link_blocks(outline: Outline, main: Block, headline: Block | None) ->
     spared_until = 0
     for block in outline.inside(main):
         # A sentence may well be half links.
-        if block.prose or block.linked <= block.size * (0.8 if block.tag == "p" else 0.2) or block.start < spared_until:
+        if (
+            block.prose
+            or block.linked <= block.size * (0.8 if block.tag == "p" else 0.15)
+            or block.start < spared_until
+        ):
             continue
         if block.tag in HEADINGS or block.tag in _ITEMS or block.holds(headline) or block.has(DATA):
             continue
-        if is_part_of_story(block) or (block.tag == "p" and _is_in_chapter(block)):
+        if is_part_of_story(block) or ((block.tag == "p" or _is_title(block)) and _is_in_chapter(block)):
             spared_until = block.end
         else:
             block.remove()
+
+
+def _is_title(block: Block) -> bool:
+    while len(block.children) == 1 and not block.own_text:
+        block = block.children[0]
+    return block.tag in HEADINGS
 
 
 def remove_repeats(outline: Outline, main: Block) -> None:
@@ -69,8 +79,10 @@ def remove_strays(outline: Outline, main: Block, headline: Block | None) -> None
 
 
 def _has_trappings(block: Block) -> bool:
-    """Tell whether a line stands with links, pictures or controls."""
+    """Tell whether a line stands with links, pictures or controls, and is not a table's title or a titled note."""
     around = block.parent or block
+    if block.tag == "p" and (around.has(DATA) or (block.own_prose and around.children[0].tag in HEADINGS)):
+        return False
     return bool(around.linked or around.has(f"img, {CONTROLS}"))
 
 
@@ -87,7 +99,7 @@ def _is_in_running_text(block: Block) -> bool:
 
 
 def remove_stranded_headings(outline: Outline, main: Block, headline: Block | None) -> None:
-    """Remove each heading whose whole section has been removed, such as "Related stories"."""
+    """Remove each heading whose whole section has been removed, or that ends the page, such as "Related stories"."""
     # For each heading that no content has followed yet, whether something after it was removed.
     waiting: list[tuple[Block, bool]] = []
     position = main.start + 1
@@ -96,13 +108,18 @@ def remove_stranded_headings(outline: Outline, main: Block, headline: Block | No
         if block is None or (block.tag in HEADINGS and not block.is_removed):
             while waiting and (block is None or waiting[-1][0].tag >= block.tag):
                 heading, is_stranded = waiting.pop()
-                if is_stranded and heading is not headline and not (heading.parent and heading.parent.own_text):
+                is_last = block is None and heading.size < PROSE and heading.tag != "h1"
+                if (
+                    (is_stranded or is_last)
+                    and heading is not headline
+                    and not (heading.parent and heading.parent.own_text)
+                ):
                     heading.remove()
             if block is None:
                 return
             waiting.append((block, False))
         elif block.is_removed:
             waiting = [(heading, True) for heading, _ in waiting] if block.size else waiting
-        elif block.own_text:
+        elif block.own_text or (waiting and not block.children and block.has("img")):
             waiting = []
         position = block.end if block.is_removed else position + 1

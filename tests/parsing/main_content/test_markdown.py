@@ -5,8 +5,8 @@ import turbohtml
 NUMBERED = "<table><tr><td class=linenos><pre>1\n2</pre><td class=code><pre>if a:\n    b()</pre></table>"
 ROWS = "<table><tr><td>1<td class=blob-code>if a:<tr><td>2<td class=blob-code>    b()</table>"
 SIGNATURE = (
-    "<dl><dt class='sig py'><span class=descname>f</span>(<em class=sig-param>*args</em>, <em class=sig-param>**kw</em>)"
-    "<a class=headerlink href=#f>¶</a><dd>Call.</dl>"
+    "<dl><dt class='sig py'><span class=descname>f</span>(<em class=sig-param>*args</em>, <em class=sig-param>**kw</em>"
+    ")<a class=headerlink href=#f>¶</a><dd>Call.</dl>"
 )
 
 
@@ -43,12 +43,24 @@ def test_code_is_fenced_with_its_language_and_without_line_numbers(markdown, htm
         ("<h2>Use<a href=#use>¶</a></h2>", "## Use"),
         ("<a href=more#x>More</a>", "[More](http://a.example/dir/more#x)"),
         ("<a href=/c><h2>Card</h2><p>Text</p></a>", "## [Card](http://a.example/c)\n\nText"),
-        ("<img alt=Cat src=blank.gif data-src=cat.jpg>", "![Cat](http://a.example/dir/cat.jpg)"),
+        ("<img alt='A\n cat' src=blank.gif data-src=cat.jpg>", "![A cat](http://a.example/dir/cat.jpg)"),
         ("one<br><br>two", "one\n\ntwo"),
     ],
 )
 def test_markdown_says_what_the_page_says(markdown, html, expected):
     assert expected in markdown(html)
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("<hr><p>a&nbsp;<p>&nbsp;<div><i></i></div><hr><hr><p>b<hr>", "a\n\n---\n\nb"),
+        ("<p>&amp;#160;", "\\&#160;"),
+        ("<pre>&amp;#160;\n\n\n```\n---\n\n---</pre><p><b></b><p>a", "````\n&#160;\n\n\n```\n---\n\n---\n````\n\na"),
+    ],
+)
+def test_spacers_go_except_in_code(markdown, html, expected):
+    assert markdown(html) == expected
 
 
 def rendered(markdown):
