@@ -65,7 +65,7 @@ def marked_article(outline: Outline, main: Block, weights: Weights) -> Block:
 def find_story(frame: Block, weights: Weights) -> Block:
     """Return the innermost block that still holds most of the prose of `frame`."""
     story = block = frame
-    least = weights[frame] * 0.7
+    least = weights[frame] * 0.65
     while least and (inner := next((child for child in block.children if weights[child] >= least), None)):
         if is_chapter(inner) or block.paragraphs - inner.own_prose > _RUNNING_TEXT:
             break

@@ -13,7 +13,7 @@ from crawl_ops.parsing.main_content.pruning import (
     remove_strays,
 )
 
-_STORY = 400
+_STORY = 300
 """The least prose that makes a story. A page with less is a listing or an index, whose links are its content."""
 
 

@@ -44,7 +44,7 @@ def remove_repeats(outline: Outline, main: Block) -> None:
     seen: set[str] = set()
     by_size: dict[int, Block] = {}
     for block in outline.inside(main):
-        if block.size < 40 or block.tag in HEADINGS or block.tag in _ITEMS:
+        if block.size < 25 or block.tag in HEADINGS or block.tag in _ITEMS:
             continue
         if not block.children:
             is_repeat = block.own_text in seen and not _is_in_running_text(block) and not block.has(DATA)
@@ -70,11 +70,13 @@ def remove_strays(outline: Outline, main: Block, headline: Block | None) -> None
     for block, kind in zip(lines, kinds, strict=True):
         prose[kind] += block.own_prose
     for block, kind in zip(lines, kinds, strict=True):
-        if count[kind] > 3 or block.own_prose > 2 * PROSE or prose[kind] * 25 > main.prose or block.children:
+        if block.children or block.tag in HEADINGS or block.tag in _LISTS or block.own_prose > 2 * PROSE:
             continue
-        if block.tag in HEADINGS or block.tag in _LISTS or _PRICE.search(block.own_text) or block.holds(headline):
+        if block.own_text.startswith("©") or (not block.own_prose and "©" in block.own_text):
+            block.remove()
+        elif count[kind] > 3 or prose[kind] * 25 > main.prose or _PRICE.search(block.own_text):
             continue
-        if _has_trappings(block) and not _is_in_running_text(block) and not _is_in_chapter(block):
+        elif _has_trappings(block) and not _is_in_running_text(block) and not _is_in_chapter(block):
             block.remove()
 
 
