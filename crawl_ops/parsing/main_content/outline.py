@@ -69,6 +69,11 @@ class Outline:
         self.blocks: list[Block] = []
         self.body = self._measure(body, None, is_link=False)
 
+    def __del__(self) -> None:
+        """Break the blocks' cycles. A parser seldom collects garbage, and they would keep hundreds of trees alive."""
+        for block in self.blocks:
+            block.parent = None
+
     def inside(self, block: Block) -> Iterator[Block]:
         """Yield the blocks inside one that are still there, in the page's order. The last yielded may be removed."""
         blocks, position = self.blocks, block.start + 1

@@ -1,6 +1,10 @@
+import gc
+
 import pytest
 
 from crawl_ops.parsing.main_content.options import MainContentOptions
+from crawl_ops.parsing.main_content.outline import Block
+from crawl_ops.processes import rare_collections
 
 
 def prose(word="story", count=4):
@@ -126,3 +130,10 @@ def test_markdown_is_made_only_when_asked(parse):
 
 def test_plain_text_is_its_own_main_content(parse):
     assert parse("Notes\n\nmore", "text/plain", markdown=True).markdown == "Notes\n\nmore"
+
+
+def test_a_parse_leaves_no_tree_for_the_garbage_collector(parse):
+    gc.collect()
+    with rare_collections():
+        parse(f"<nav><ul>{links('Go')}</ul></nav><main>{STORY}</main>", markdown=True)
+        assert not [each for each in gc.get_objects() if isinstance(each, Block)]
