@@ -167,7 +167,7 @@ class SearchSettings(Section):
         None, description="Parts of the index, asked in parallel. By default they double as the crawl grows."
     )
     language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] = Field(
-        "en", description="The language code by which pages that declare none are stemmed."
+        "en", description="The language code by which pages with no declared or detected one are stemmed."
     )
 
 

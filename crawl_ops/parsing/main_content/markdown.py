@@ -38,7 +38,7 @@ def main_markdown(body: Element, title: str, links: Links, options: MainContentO
         clear_controls(main)
     else:
         main = cut_to_main(body, title)
-    main = Element("div", None, [main])
+    main = main.wrap(Element("div")).extract()  # A new element around it would copy the whole tree.
     tidy_code(main)
     for table in reversed(main.select("table")):
         tidy_table(table)
