@@ -54,17 +54,19 @@ def _without_furniture(body: Element, title: str) -> tuple[Outline, Block | None
 def _remove_around(story: Block, frame: Block, headline: Block | None) -> None:
     """Remove what the frame holds beside the story, except what is plainly content too.
 
-    The headline's lead stays, and so does plain text that the page has marked as main or that leads up to the story.
+    The headline's lead stays. So does plain text that leads up to the story, that the page has marked as main, or that
+    follows code or a table within the headline's block.
     """
     is_marked, block = frame.parent is not None, story
     while block is not frame and block.parent:
+        goes_on = is_marked or (block.parent.holds(headline) and block.parent.parent is not None and block.has(DATA))
         for other in block.parent.children:
             is_after = other.start > block.start
             if other is block or other.is_removed or (headline and not is_after and other.end > headline.start):
                 continue
             is_plain = not other.linked and not other.has(f"img, {CONTROLS}")
             is_content = other.tag == "pre" or other.has(DATA) or is_part_of_story(other)
-            if not (is_content or (is_plain and (is_marked if is_after else not headline))):
+            if not (is_content or (is_plain and (goes_on if is_after else not headline))):
                 other.remove()
         block = block.parent
 

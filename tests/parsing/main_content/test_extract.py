@@ -137,3 +137,9 @@ def test_a_parse_leaves_no_tree_for_the_garbage_collector(parse):
     with rare_collections():
         parse(f"<nav><ul>{links('Go')}</ul></nav><main>{STORY}</main>", markdown=True)
         assert not [each for each in gc.get_objects() if isinstance(each, Block)]
+
+
+def test_plain_text_after_a_long_listing_stays(parse):
+    caution = "<div class=caution><h3>Caution</h3><p>Mind it.</div>"
+    page = f"<div><h1>Head</h1><div class=table>{prose(count=9)}<pre>code</pre></div>{caution}</div>"
+    assert parse(f"{page}<div>Chrome</div>", markdown=True).markdown.endswith("### Caution\n\nMind it.")
