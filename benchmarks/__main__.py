@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import extraction, fetching, real_sites, search, tables
+from benchmarks import broad_web, extraction, fetching, real_sites, search, tables
 
 WORKLOADS = {
     "sites": real_sites.beside_scrapy,
@@ -13,6 +13,7 @@ WORKLOADS = {
     "airflow": real_sites.through_airflow,
     "hdfs": real_sites.on_hdfs,
     "polite": fetching.polite,
+    "broad": broad_web.two_thousand_hosts,
     "split": fetching.large_split,
     "batches": fetching.many_batches,
     "tables": tables.ten_million,

@@ -23,3 +23,10 @@ class MissingFileError(StorageError):
 
 class DamageError(StorageError):
     """A file of the crawl does not hold what was written to it."""
+
+
+class NetworkError(JobStreamError):
+    """This machine cannot reach the web, so a fetch must not hold its failures against the sites."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The fetch has stopped, because {cause}, then run it again. No site is charged a failure.")

@@ -17,6 +17,10 @@ class Plan:
     made_at: float
     parallel: bool
     batches: tuple[tuple[int, ...], ...]
+    urls: int = 0
+    """The size of the crawldb that it saw."""
+    thin: tuple[int, ...] = ()
+    """The splits that are less than half full."""
 
     def keys_path(self, split: int) -> str:
         return f"plans/{self.id}/{split:05d}.parquet"

@@ -11,7 +11,7 @@ import msgspec
 from crawl_ops.errors import InputError
 from crawl_ops.settings.durations import DAY
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.schedule import Moment
+from crawl_ops.storage.schedule import Moment, horizon
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,14 @@ class Chain:
         return planner.id == self.id or (self.resume and planner.once)
 
     def moment(self) -> Moment:
-        return Moment(time.time() + self.adddays * DAY, self.started_at, self.refresh)
+        # If the clock has been set back since it began, what it has tried is unknown, so it tries nothing again.
+        since = self.started_at if self.started_at <= horizon() else 0.0
+        return Moment(time.time() + self.adddays * DAY, since, self.refresh)
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether what its present batch leaves due can be planned again."""
+        return not self.once and (self.max_batches is None or self.batches + 1 < self.max_batches)
 
     @property
     def pages_left(self) -> int | None:

@@ -20,6 +20,8 @@ class SplitProgress:
     rate: float = 0.0
     """URLs a second, since the fetch began or resumed."""
     updated_at: float = 0.0
+    new_hosts: int = 0
+    """Those that it has found and must leave to the next batch."""
 
     def __str__(self) -> str:
         return f"{self.name}: {self.pages:,} pages, {self.rate:,.1f}/s, {self.queued:,} queued, {self.errors:,} errors"

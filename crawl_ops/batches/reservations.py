@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crawl_ops.batches.chain import Chain
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.manifest import Manifest
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.segments import SegmentFolder
 
 _FOLDER = "marks"
@@ -20,6 +21,7 @@ class Reservation:
     expires: float
     parallel: bool = False
     """The segment may be fetched at the same time as others."""
+    made_at: float = 0.0
 
     @property
     def path(self) -> str:
@@ -31,7 +33,7 @@ class Reservation:
 
     @property
     def holds(self) -> bool:
-        return time.time() < self.expires
+        return time.time() < self.expires and self.made_at <= horizon()
 
 
 def open_reservations(crawl: Crawl, master: Manifest) -> list[Reservation]:

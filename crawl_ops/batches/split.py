@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from crawl_ops.errors import InputError
+from crawl_ops.fetching.frontier import Claim
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.schedule import Moment
 from crawl_ops.storage.segments import SegmentFolder
@@ -19,6 +20,9 @@ class Share:
     follow: tuple[str, ...] = ()
     budgets: dict[str, int] = field(default_factory=dict)
     """The pages left under the cap of a site or host that it follows."""
+    claim: Claim | None = None
+    later_hosts: int = 0
+    """The hosts that have due URLs left once it has been fetched."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from crawl_ops.batches.chain import Chain
 from crawl_ops.errors import MissingFileError
 from crawl_ops.storage.crawl import Crawl
+from crawl_ops.storage.schedule import horizon
 
 STOP_FILE = "jobstream.stop"
 _NOW, _AFTER_MERGE = b"now\n", b"after the merge\n"
@@ -34,7 +35,7 @@ def clear_request(crawl: Crawl, chain: Chain) -> None:
 def drop_stale_request(crawl: Crawl, chain: Chain) -> None:
     """Delete a `jobstream stop` from before a chain began, as not meant for it. A file that a person made holds."""
     info = crawl.fs.stat(STOP_FILE) if not chain.batches else None
-    if info and info.modified < chain.started_at and _read_request(crawl) in (_NOW, _AFTER_MERGE):
+    if info and not chain.started_at <= info.modified <= horizon() and _read_request(crawl) in (_NOW, _AFTER_MERGE):
         crawl.fs.delete(STOP_FILE)
 
 

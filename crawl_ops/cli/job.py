@@ -24,6 +24,7 @@ from crawl_ops.storage.backup import remember_backup
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database
 from crawl_ops.storage.regions import table_sql
+from crawl_ops.storage.schedule import horizon
 
 
 def run_job(request: RunRequest) -> None:
@@ -99,6 +100,8 @@ def _stop_now(crawl: Crawl, display: Display) -> None:
 
 def _last_decision(crawl: Crawl) -> str:
     """Airflow's tasks leave the reason in the crawl."""
-    records = [info for info in crawl.fs.list("runs") if info.path.endswith("-more.json")]
+    records = [
+        info for info in crawl.fs.list("runs") if info.path.endswith("-more.json") and info.modified <= horizon()
+    ]
     latest = crawl.read_record(max(records, key=lambda info: info.modified).path, Decision) if records else None
     return latest.reason if latest and latest.next is None else "Airflow's last run is done"

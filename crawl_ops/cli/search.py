@@ -69,6 +69,8 @@ def search(
         if (state := folder.state()) is None:
             raise InputError(f"{crawl.location} has no index yet. Build it: {command('index', master=master)}")
         results = Searcher(folder, state).search(typed, limit, page)
+    if results.missing_shards == state.layout.shards:
+        raise StorageError(f"The index gave no answer. Build it afresh: {command('index', '--rebuild', master=master)}")
     if form is ReportFormat.JSON:
         out(as_json([hit.to_json() for hit in results.hits], indent=2))
     else:

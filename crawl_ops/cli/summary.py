@@ -1,6 +1,7 @@
 """What `run` says at its end."""
 
 import math
+import shlex
 import time
 from collections.abc import Mapping, Sequence
 
@@ -40,6 +41,7 @@ def summary(crawl: Crawl, reports: Sequence[Report], ending: str, seconds: float
         _section("Seeds redirect to other domains, where only these folders are crawled", narrowed),
         counts_section("Links left out", refused),
         counts_section("Pages not kept or parsed whole", found.shortened),
+        _bulky_section(found.bulky),
         counts_section("URLs held back by scope.max_pages_per_host or a seed's max_pages", dict(found.capped)),
         _section("Out of time (fetch.time_limit)", [(late, "") for late in _out_of_time(batches)]),
         blocked_section(found.blocked),
@@ -73,6 +75,12 @@ def held_section(sites: Sequence[HeldSite], master: str) -> str:
         )
     rest = [f"  and {len(sites) - _LINES:,} more"] if len(sites) > _LINES else []
     return "\n".join([*lines, *rest]) if sites else ""
+
+
+def _bulky_section(sizes: Mapping[str, int]) -> str:
+    rows = [(name, f"{size / 1e6:,.0f} MB") for name, size in list(sizes.items())[:_LINES]]
+    setting = shlex.quote(f"fetch.skip_types={','.join(name for name, _ in rows)}")
+    return _section(for_terminal(f"Files with no text fill the crawl. To leave them out, add -D {setting}"), rows)
 
 
 def _section(heading: str, rows: Sequence[tuple[str, str]]) -> str:

@@ -30,7 +30,7 @@ def configure(crawl: Crawl, db: Database, draft: Manifest, settings: Settings) -
         return any(key.startswith(prefixes) for key in changed)
 
     lost_credentials = set(before.hosts_with_credentials) - set(settings.hosts_with_credentials)
-    if touches("scope.", "fetch.max_redirects", "plugins.url_rules") or lost_credentials:
+    if touches("scope.", "fetch.max_redirects", "fetch.skip_types", "plugins.url_rules") or lost_credentials:
         draft = reconsider_scope(crawl, db, draft)
     if touches("recrawl.interval"):
         query = f"""

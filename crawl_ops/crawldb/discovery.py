@@ -28,10 +28,12 @@ def edges_sql(chunk_rows: str, *, obey_nofollow: bool, redirects: bool = True) -
     # A date in the future is a server's error. A bare date begins up to 14 hours before it does in UTC.
     links = f"""
         SELECT source, link.target, depth + 1 AS depth, 0 AS hops, site, score, fetched_at, link.sitemap,
+               kind = 'sitemap' AS vouched,
                CASE WHEN link.modified <= seconds(fetched_at) + if(link.modified % 86400 = 0, 14 * 3600, 0)
                     THEN link.modified END AS modified,
                text_signature AS parent_text, repeats
-        FROM (SELECT key AS source, depth, site, score, fetched_at, text_signature, repeats, unnest(links) AS link
+        FROM (SELECT key AS source, kind, depth, site, score, fetched_at, text_signature, repeats,
+                     unnest(links) AS link
               FROM {chunk_rows} WHERE reason_code IS DISTINCT FROM '{Reason.TRAP}')
         WHERE {"NOT link.nofollow" if obey_nofollow else "true"}"""
     return f"{links} UNION ALL {redirect_edges_sql(chunk_rows, 'outcome', 'fetched_at')}" if redirects else links
@@ -41,7 +43,7 @@ def redirect_edges_sql(rows: str, status: str, time: str) -> str:
     return f"""
         SELECT key AS source, redirect AS target, depth, hops + 1 AS hops, site,
                CASE WHEN depth = 0 THEN score ELSE 0 END AS score, {time} AS fetched_at,
-               kind <> 'page' AS sitemap, NULL::DOUBLE AS modified, {NO_PARENT}
+               kind <> 'page' AS sitemap, kind = 'sitemap' AS vouched, NULL::DOUBLE AS modified, {NO_PARENT}
         FROM {rows} WHERE {status} IN {REDIRECTS} AND redirect <> url"""
 
 
@@ -59,18 +61,20 @@ def admit_targets(
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE targets AS
         SELECT target AS url, site AS source_site, min(depth) AS depth, min(hops) AS hops,
-               bool_or(sitemap) AS sitemap, max(modified) AS modified, {PARENT}
+               bool_or(sitemap) AS sitemap, bool_or(vouched) AS vouched, max(modified) AS modified, {PARENT}
         FROM ({edges}) GROUP BY target, site""")
     db.execute("CREATE OR REPLACE TEMP TABLE verdicts (url VARCHAR, key VARCHAR, host VARCHAR, site VARCHAR)")
     refused: Counter[Refusal] = Counter()
-    query = "SELECT url, source_site, depth, hops, sitemap FROM targets WHERE rowid >= $start AND rowid < $end"
+    query = """
+        SELECT url, source_site, depth, hops, sitemap, vouched FROM targets WHERE rowid >= $start AND rowid < $end"""
     start, limits = 0, limits_of(master.settings)
     while rows := db.execute(query, {"start": start, "end": start + _BATCH_ROWS}).fetchall():
         start += _BATCH_ROWS
         sites = load_sites(crawl, db, master, (host_of(row[0]) for row in rows), (row[1] for row in rows))
         admit = Scope(limits, [*sites, *new_sites]).admit
         verdicts = [
-            (url, admit(url, depth, site, hops=hops, sitemap=sitemap)) for url, site, depth, hops, sitemap in rows
+            (url, admit(url, depth, site, hops=hops, sitemap=sitemap, vouched=vouched))
+            for url, site, depth, hops, sitemap, vouched in rows
         ]
         joining = [(url, site.url) for url, site in verdicts if not isinstance(site, str)]
         refused.update(reason for _, reason in {(url, why) for url, why in verdicts if isinstance(why, Refusal)})

@@ -13,7 +13,7 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, arrow, count_rows, parquet
 from crawl_ops.storage.manifest import Manifest, Region
 from crawl_ops.storage.regions import regions_sql
-from crawl_ops.storage.schedule import DUE_FROM, Moment
+from crawl_ops.storage.schedule import DUE_FROM, Moment, horizon
 from crawl_ops.storage.statuses import Status
 
 DUE = f"""(
@@ -21,12 +21,13 @@ DUE = f"""(
         OR seconds(next_fetch) > $now + greatest($max_interval, fetch_interval) + 86400
         OR $refresh AND next_fetch IS NOT NULL AND (depth = 0 OR kind <> 'page') AND status <> '{Status.GONE}'
     ) AND coalesce(seconds(last_fetch) < $since, true)
+    OR next_fetch IS NOT NULL AND seconds(last_fetch) > $horizon
 )"""
-"""Takes `due_params`. A due time further off than any interval is a clock's error."""
+"""Takes `due_params`. A due time further off than any interval, or a fetch in the future, is a clock's error."""
 
 
 def due_params(master: Manifest, moment: Moment) -> dict[str, Any]:
-    return {**asdict(moment), "max_interval": master.settings.recrawl.max_interval}
+    return {**asdict(moment), "max_interval": master.settings.recrawl.max_interval, "horizon": horizon()}
 
 
 class Scan:
@@ -60,6 +61,5 @@ class Scan:
         now = self._moment.now
         if region.earliest_due is None or region.latest_due is None:
             return False
-        return (
-            self._moment.refresh or region.earliest_due <= now or region.latest_due > now + self._params["max_interval"]
-        )
+        is_suspect = region.latest_due > now + self._params["max_interval"] or (region.last_fetch or 0) > horizon()
+        return self._moment.refresh or region.earliest_due <= now or is_suspect

@@ -11,11 +11,12 @@ from crawl_ops.storage.database import Database, downloaded_sql, name_values, ru
 from crawl_ops.storage.host_state import HostState, read_states
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import apply_query, table_sql
-from crawl_ops.storage.schedule import Moment
+from crawl_ops.storage.schedule import Moment, horizon
 from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
 _BLOCK_LEFT = """(seconds(blocked_until) - CASE
+    WHEN seconds(updated_at) > $horizon THEN seconds(blocked_until)
     WHEN asked OR seconds(updated_at) >= $since THEN $clock
     WHEN held_since IS NOT NULL AND list_contains($may_be_mended::VARCHAR[], host) THEN seconds(blocked_until)
     ELSE $now END)"""
@@ -23,7 +24,7 @@ _BLOCK_LEFT = """(seconds(blocked_until) - CASE
 NOT_REMOVED = "host NOT IN (SELECT unnest($removed_hosts::VARCHAR[]))"
 NEWEST_STATES = f"""
     SELECT edits.* FROM (FROM edits WHERE {NOT_REMOVED}) edits LEFT JOIN old USING (key)
-    WHERE coalesce(edits.updated_at > old.updated_at, true)
+    WHERE coalesce(edits.updated_at > old.updated_at, true) OR seconds(old.updated_at) > $horizon
     QUALIFY row_number() OVER (PARTITION BY key ORDER BY edits.updated_at DESC) = 1"""
 
 
@@ -50,7 +51,7 @@ def hosts_left_alone(crawl: Crawl, db: Database, master: Manifest, moment: Momen
     query = f"""
         SELECT host FROM {table_sql(crawl, master, "hosts")}
         WHERE {_BLOCK_LEFT} > CASE WHEN asked AND seconds(updated_at) < $since THEN $max_wait ELSE 0 END
-           OR blocked_until IS NOT NULL AND seconds(updated_at) >= greatest($since, $clock - 3600)"""
+           OR blocked_until IS NOT NULL AND seconds(updated_at) BETWEEN greatest($since, $clock - 3600) AND $horizon"""
     return temp_table(db, "left_alone", query, {**_times(moment, master), "max_wait": master.settings.fetch.max_wait})
 
 
@@ -58,7 +59,9 @@ def latest_hosts(crawl: Crawl, segments: Iterable[str], also: str | None = None)
     """Return SQL for the latest state of each host among those that some segments' fetches saved."""
     rows = downloaded_sql(crawl, (path for name in segments for path in SegmentFolder(crawl, name).host_files()), HOSTS)
     rows = f"(FROM {rows} UNION ALL BY NAME {also})" if also else rows
-    return f"FROM {rows} QUALIFY row_number() OVER (PARTITION BY host ORDER BY updated_at DESC) = 1"
+    # A window function would hold every state's robots.txt in memory.
+    age = f"if(seconds(updated_at) > {horizon()}, 0, coalesce(epoch_us(updated_at), 0))"
+    return f"FROM {rows} WHERE (host, {age}) IN (SELECT host, max({age}) FROM {rows} GROUP BY host)"
 
 
 def host_states(
@@ -71,12 +74,12 @@ def host_states(
     wanted = f"""
         FROM {table_sql(crawl, master, "hosts")}
         WHERE host IN (FROM {name_values(db, "wanted_hosts", "host", hosts)}) OR {_BLOCK_LEFT} > 0
-           OR seconds(last_request) + greatest(delay, $longest) > $clock"""
+           OR seconds(last_request) BETWEEN $clock - greatest(delay, $longest) AND $horizon"""
     rows = f"""
         SELECT * REPLACE (CASE WHEN {_BLOCK_LEFT} > 0 THEN blocked_until END AS blocked_until)
         FROM ({latest_hosts(crawl, segments, wanted)})"""
     params = {**_times(moment, master), "longest": longest_shared_delay(master.settings)}
-    return {state.host: state for state in read_states(db, rows, params)}
+    return {state.host: state.without_future_times() for state in read_states(db, rows, params)}
 
 
 def lift_blocks(crawl: Crawl, db: Database, draft: Manifest, condition: str) -> Manifest:
@@ -94,4 +97,4 @@ def _times(moment: Moment | None, master: Manifest | None) -> dict[str, object]:
     # A secret can be corrected with no change to the settings, so a run by hand tries a held site's at once.
     mended = master.settings.hosts_with_credentials if master and moment and not moment.refresh else []
     now, since = (moment.now, moment.since) if moment else (clock, 0)
-    return {"clock": clock, "now": now, "since": since, "may_be_mended": mended}
+    return {"clock": clock, "horizon": horizon(), "now": now, "since": since, "may_be_mended": mended}

@@ -23,7 +23,7 @@ def _relinked(crawl: Crawl, draft: Manifest) -> Manifest:
     sources = [redirect_edges_sql(records, "status", "last_fetch")]
     for segment in draft.segments:
         live = f"""(
-            SELECT key, record.depth, record.site, record.score, fetched_at, links,
+            SELECT key, record.kind, record.depth, record.site, record.score, fetched_at, links,
                    page.text_signature, page.repeats, page.reason_code
             FROM {downloaded_sql(crawl, segment.chunks, CHUNK)} page JOIN {records} record USING (key)
             WHERE record.page_segment = page.segment)"""

@@ -8,7 +8,7 @@ import pyarrow as pa
 from crawl_ops.errors import InputError
 from crawl_ops.settings.model import Settings
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, name_values
+from crawl_ops.storage.database import Database, count_rows, name_values
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
 from crawl_ops.storage.schemas import SITES
@@ -19,7 +19,8 @@ from crawl_ops.urls.scope import Limits, Scope, Site
 from crawl_ops.urls.typed import read_url, unwrap, without_secrets
 
 NEW_SITES = "SELECT DISTINCT ON (key) * FROM edits ANTI JOIN old USING (key)"
-_LOAD_WHOLE = 20_000
+LOAD_WHOLE = 20_000
+"""Of more sites than this, a step loads only those of the domains that it deals with."""
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -53,7 +54,7 @@ def load_sites(
 ) -> list[Site]:
     """Load at least the sites that may cover some hosts, and those with the given names."""
     wanted = "true"
-    if master.rows("sites") > _LOAD_WHOLE:
+    if master.rows("sites") > LOAD_WHOLE:
         domains = name_values(db, "wanted_domains", "domain", {domain_of(host) for host in set(hosts)})
         urls = name_values(db, "wanted_sites", "url", set(filter(None, names)))
         wanted = f"domain IN (FROM {domains}) OR url IN (FROM {urls})"
@@ -64,6 +65,14 @@ def load_scope(
     crawl: Crawl, db: Database, master: Manifest, hosts: Iterable[str], names: Iterable[str | None] = ()
 ) -> Scope:
     return Scope(built_in_limits(master.settings), load_sites(crawl, db, master, hosts, names))
+
+
+def reaches_new_hosts(crawl: Crawl, db: Database, master: Manifest) -> bool:
+    """Tell whether a page may lead to a host that no seed names."""
+    wide = ("domain", "any")
+    return master.settings.scope.mode in wide or bool(
+        count_rows(db, f"{table_sql(crawl, master, 'sites')} WHERE mode IN {wide}")
+    )
 
 
 def read_sites(db: Database, rows: str) -> list[Site]:

@@ -26,6 +26,7 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import HOST_OF_URL, Database, padded, parquet, unglobbed
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import Edit, sorted_file, table_sql
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.schemas import CRAWLDB, FETCHES
 from crawl_ops.storage.statuses import REDIRECTS, STORED, UNTRIED, WITHOUT_COPY, Outcome, Reason, Status
 
@@ -60,6 +61,8 @@ _SELECT = f"""
 WITH met AS (
     SELECT u.key, u.url, u.host, u.share, u.lastmod, u.parent_text, u.repeats, old AS o, f.fetched AS f,
            coalesce(old.content_hash, u.old_content_hash) AS old_content_hash,
+           CASE WHEN seconds(old.lastmod) <= $horizon + 86400 THEN old.lastmod END AS old_lastmod,
+           CASE WHEN seconds(old.modified) > $horizon THEN to_timestamp($now) ELSE old.modified END AS old_modified,
            f.fetched.outcome = '{Outcome.FETCHED}' AND NOT old.incomplete
                AND f.fetched.content_hash = coalesce(old.content_hash, u.old_content_hash) AS noise,
            least(old.depth, u.depth) AS depth, least(old.hops, u.hops) AS hops, coalesce(old.site, u.site) AS site,
@@ -67,7 +70,7 @@ WITH met AS (
            coalesce(old.metadata, s.labels, MAP {{}}) AS metadata,
            CASE WHEN old.key IS NULL THEN s.fetch_interval ELSE old.own_interval END AS own_interval,
            coalesce(old.fixed_interval, s.fixed_interval, false) AS fixed,
-           CASE WHEN f.fetched.time <= seconds(old.last_fetch) THEN NULL
+           CASE WHEN seconds(old.last_fetch) BETWEEN f.fetched.time AND $horizon THEN NULL
                 WHEN f.fetched.outcome = '{Outcome.RETRY}' AND coalesce(old.retries, 0) + 1 >= $max_failures
                 THEN '{Outcome.GONE}'
                 -- The copy that the fetch compared with has gone since.
@@ -87,7 +90,7 @@ WITH met AS (
            greatest($max_interval, base) AS longest,
            coalesce(o.fetch_interval, base) AS last_interval,
            $adaptive AND NOT fixed AND o.page_segment IS NOT NULL AND (unchanged OR stored AND NOT cut_short) AS adapts,
-           CASE WHEN unchanged OR noise THEN coalesce(f.time - seconds(o.modified), 0) ELSE 0 END AS unchanged_for,
+           CASE WHEN unchanged OR noise THEN greatest(f.time - seconds(old_modified), 0) ELSE 0 END AS unchanged_for,
            greatest(last_interval * if(unchanged OR noise, 1.4, 0.8), unchanged_for, $min_interval) AS adapted,
            CASE WHEN gone THEN CASE WHEN last_interval * 1.5 < longest THEN last_interval * 1.5 ELSE longest * 0.9 END
                 WHEN adapts THEN CASE WHEN adapted > longest THEN longest * 0.9 ELSE adapted END
@@ -96,12 +99,12 @@ WITH met AS (
            CASE WHEN f.outcome IN {Outcome.RETRY, Outcome.PARTIAL} AND tried THEN coalesce(o.retries, 0) + 1
                 WHEN tried AND NOT gone THEN 0 ELSE coalesce(o.retries, 0) END AS retries,
            -- A bare date stands for a whole day. One that is seen to move may be a day in any time zone.
-           lastmod > coalesce(seconds(o.lastmod), 0) AND seconds(o.last_fetch) < lastmod
-               + CASE WHEN lastmod % 86400 > 0 THEN 0 WHEN o.lastmod IS NULL THEN 24 ELSE 36 END * 3600 AS edited
+           lastmod > coalesce(seconds(old_lastmod), 0) AND seconds(o.last_fetch) < lastmod
+               + CASE WHEN lastmod % 86400 > 0 THEN 0 WHEN old_lastmod IS NULL THEN 24 ELSE 36 END * 3600 AS edited
     FROM met
 )
 SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed_interval, retries,
-       new_interval AS fetch_interval, old_content_hash, greatest(o.lastmod, to_timestamp(lastmod)) AS lastmod,
+       new_interval AS fetch_interval, old_content_hash, greatest(old_lastmod, to_timestamp(lastmod)) AS lastmod,
        CASE WHEN o.key IS NULL THEN parent_text ELSE o.parent_text END AS parent_text,
        CASE WHEN o.key IS NULL THEN repeats ELSE o.repeats END AS repeats,
        coalesce(o.score, 0) + coalesce(share, 0) AS score,
@@ -125,7 +128,7 @@ SELECT key, url, host, depth, hops, site, metadata, own_interval, fixed AS fixed
        CASE WHEN tried THEN f.segment ELSE o.last_segment END AS last_segment,
        CASE WHEN tried THEN f.http_status ELSE o.http_status END AS http_status,
        CASE WHEN tried AND NOT failed THEN f.redirect ELSE o.redirect END AS redirect,
-       CASE WHEN stored AND noise IS NOT TRUE THEN to_timestamp(f.time) ELSE o.modified END AS modified,
+       CASE WHEN stored AND noise IS NOT TRUE THEN to_timestamp(f.time) ELSE old_modified END AS modified,
        CASE WHEN stored THEN f.kind ELSE old_kind END AS kind,
        CASE WHEN stored THEN f.signature WHEN event IN {REDIRECTS} THEN NULL ELSE o.signature END AS signature,
        CASE WHEN stored THEN f.segment WHEN NOT dropped THEN o.page_segment END AS page_segment,
@@ -164,5 +167,6 @@ def updates_edit(crawl: Crawl, db: Database, draft: Manifest, files: Sequence[Pa
         "removed_hosts": list(draft.removed_hosts),
         "site_options": unglobbed(sorted_file(crawl, db, options)),
         "now": time.time(),
+        "horizon": horizon(),
     }
     return Edit("crawldb", files, _SELECT, params)

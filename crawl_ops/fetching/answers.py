@@ -17,6 +17,11 @@ OVERLOADED = (403, 429, 502, 503, 504)
 _RETRY_UP_TO_TROUBLE, _RETRY_PAUSE = 8, 0.25
 
 
+def is_answer(status: int | None) -> bool:
+    """Tell whether a status shows the server to be well, whatever it says of the page. A 407 is a proxy's."""
+    return status is not None and status < 500 and status not in (407, 429)
+
+
 def outcome_of(status: int) -> Outcome:
     """Map a status by Nutch's table, except that every 2xx is a success."""
     if 200 <= status < 300:

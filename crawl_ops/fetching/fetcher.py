@@ -1,37 +1,38 @@
 """What to do with each job and each response. The loop that drives it is in loop.py."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from crawl_ops.fetching import robots
-from crawl_ops.fetching.answers import DEAD_AFTER, Failed, after_failure, outcome_of
+from crawl_ops.fetching.answers import Failed, after_failure, is_answer, outcome_of
 from crawl_ops.fetching.cookies import keep_cookies, with_cookies
-from crawl_ops.fetching.frontier import Frontier, admitted_redirect, named_sitemaps
+from crawl_ops.fetching.curl import default_authorities
+from crawl_ops.fetching.errands import Errand
+from crawl_ops.fetching.frontier import Frontier, admitted_redirect
 from crawl_ops.fetching.guard import Guard, refusal
 from crawl_ops.fetching.hosts import Host, Hosts, Origin
 from crawl_ops.fetching.inquiries import Doubt
 from crawl_ops.fetching.jobs import Found, Job, RedirectChain, body_limit, parse_head
-from crawl_ops.fetching.names import addresses
+from crawl_ops.fetching.lookups import Lookups
+from crawl_ops.fetching.origins import Origins
 from crawl_ops.fetching.queues import Queue
 from crawl_ops.fetching.recorder import Recorder
 from crawl_ops.fetching.redirects import location
 from crawl_ops.fetching.retry_after import retry_after
 from crawl_ops.fetching.signs import sign_of_redirect
-from crawl_ops.fetching.transport import Failure, Request, Response, Transport
-from crawl_ops.parsing.codings import decode_body
+from crawl_ops.fetching.transport import UNRESOLVED, Failure, Request, Response, Transport
 from crawl_ops.settings.durations import DAY
-from crawl_ops.storage.host_state import Robots
 from crawl_ops.storage.statuses import REDIRECTS, Outcome, Reason
 from crawl_ops.urls.key import host_of, origin_of
 from crawl_ops.urls.refusal import Refusal
 
 if TYPE_CHECKING:
+    from crawl_ops.fetching.certificates import Issuers
     from crawl_ops.settings.model import Settings
 
-_ROBOTS_REDIRECTS = 5
 _REFUSAL_CODES = {Refusal.OUT_OF_SCOPE: Reason.OUT_OF_SCOPE, Refusal.TOO_DEEP: Reason.TOO_DEEP}
 
 
@@ -40,25 +41,20 @@ class Fetcher:
         self,
         settings: "Settings",
         hosts: Hosts,
+        origins: Origins,
         frontier: Frontier,
         guard: Guard,
+        lookups: Lookups,
         transport: Transport,
         recorder: Recorder,
-        *,
-        proxied: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        """`proxied`: behind a proxy, the addresses that the hosts have when looked up here."""
-        self._settings = settings
         self._limits = settings.fetch
-        self._hosts = hosts
-        self._frontier = frontier
-        self._scope = frontier.scope
-        self._guard = guard
-        self._transport = transport
+        self._hosts, self._origins, self._origin = hosts, origins, origins.of
+        self._frontier, self._scope = frontier, frontier.scope
+        self._guard, self._lookups, self._transport = guard, lookups, transport
         self._recorder, self._record = recorder, recorder.record
-        self._proxied = proxied
-        self._origins: dict[str, Origin] = {}
         self.queues = recorder.queues
+        origins.on_sitemaps = self.follow
 
     def add(self, job: Job) -> None:
         self._recorder.unsettled += 1
@@ -66,7 +62,8 @@ class Fetcher:
 
     def add_listed(self, job: Job) -> None:
         """Add a job of the fetch list, unless the settings have come to rule it out."""
-        joins = self._scope.admit(job.url, job.depth, job.site, hops=job.hops, sitemap=job.kind != "page")
+        sitemap, vouched = job.kind != "page", job.kind == "sitemap"
+        joins = self._scope.admit(job.url, job.depth, job.site, hops=job.hops, sitemap=sitemap, vouched=vouched)
         if isinstance(joins, Refusal):
             self._recorder.unsettled += 1
             return self._record(job, Outcome.SKIPPED, str(joins), code=_REFUSAL_CODES.get(joins))
@@ -84,14 +81,19 @@ class Fetcher:
         origin = self._origin(job.request_url)
         host = origin.host
         if job.robots_of and host.closed:
-            self._robots_unreachable(job, host.closed)
-        elif job.robots_of:
-            self._request(job, origin, now)
+            self._origins.unreachable(job, host.closed)
         elif host.closed:
             self._record(job, Outcome.DEFERRED, host.closed)
+        elif host.look_up_at <= now:
+            self._wait_for_addresses(job, host)
+        elif job.robots_of or job.is_certificate:
+            self._request(job, origin, now)
         elif origin.rules is None:
-            self._wait_for_robots(job, origin)
-        elif not (job.logs_in or origin.rules.allows(job.request_url)):
+            self._origins.wait(job, origin)
+        elif (free_at := self._origins.rules.free_at(origin.rules)) > now:
+            queue.hold(free_at)
+            self.queues.push_front(queue, [job])
+        elif not (job.logs_in or self._origins.rules.allows(origin.rules, job.request_url)):
             self._record(job, Outcome.GONE, "disallowed by robots.txt", code=Reason.DISALLOWED)
         elif host.is_new and (host.keeps_cookies or host.state.held_since) and not job.errand:
             host.is_new = False
@@ -103,23 +105,55 @@ class Fetcher:
 
     def pause_pages(self) -> None:
         """Let only errands start from now on."""
+        self._lookups.cancel()
         for host in self._hosts.by_name.values():
             self.queues.pause(host.queue)
+            self._release(host)
 
-    def _completed(self, job: Job, host: Host, response: Response) -> None:
+    def _wait_for_addresses(self, job: Job, host: Host) -> None:
+        def resolved(addresses: list[str]) -> None:
+            self._hosts.resolved(host, addresses)
+            self._release(host)
+
+        if host.unresolved is None:
+            host.unresolved = []
+            self._lookups.start(host.state.host, resolved)
+        host.unresolved.append(job)
+
+    def _release(self, host: Host) -> None:
+        self.queues.push_front(host.queue, host.unresolved or ())
+        host.unresolved = None
+
+    def _completed(self, job: Job, origin: Origin, request: Request, response: Response) -> None:
+        host = origin.host
         self.queues.ended(host.queue, time.monotonic())
         host.state.last_request = time.time()
         self._hosts.changed(host)
         if host.keeps_cookies and response.head:
             host.jar = keep_cookies(host.jar, job.request_url, parse_head(response.head))
-        if response.failure is Failure.GUARD:
+        if job.handshake_only:
+            self._record(job, Outcome.FETCHED, None, response)
+        elif response.failure is Failure.GUARD:
             self._refused(job, host, response.error or "")
-        elif not job.robots_of and host.refuses(response):
-            self._failed(job, host, response)
-        elif response.status is not None and response.status < 500 and response.status != 429:
+        elif response.wants_http1 and not (request.http1 or job.form):
+            origin.http1 = True
+            self._recorder.queue_first(job)
+        elif response.lacks_issuer and request.issuers is None and not job.is_certificate:
+            self._recorder.run_errand(host, self._complete_chain(job, origin))
+        elif (job.robots_of or not host.refuses(response)) and is_answer(response.status):
             self._answered(job, host, response)
         else:
             self._failed(job, host, response)
+
+    def _complete_chain(self, job: Job, origin: Origin) -> Errand[None]:
+        origin.issuers = (yield from self._issuers.complete(origin.name, job.site)) or b""
+        self._recorder.queue_first(job)
+
+    @cached_property
+    def _issuers(self) -> "Issuers":
+        from crawl_ops.fetching.certificates import Issuers  # Few fetches need its library.
+
+        return Issuers(self._limits.ca_bundle or default_authorities())
 
     def finish(self, *, aborted: bool) -> None:
         """Give a reason to the jobs whose host or robots.txt could not be had. The others simply stay due."""
@@ -128,30 +162,22 @@ class Fetcher:
             if host.queue.active:
                 host.state.last_request = time.time()
                 self._hosts.changed(host)
-            for origin in host.origins:
-                if origin.unreachable and origin.waiting:
-                    self._without_robots(origin, origin.unreachable, origin.waiting)
+        self._origins.finish()
         for queue in () if aborted else {host.queue for host in self._hosts.by_name.values()}:
             for job in queue.jobs:
                 if not job.robots_of and (reason := self._origin(job.request_url).host.closed):
                     self._record(job, Outcome.DEFERRED, reason)
 
-    def _origin(self, url: str) -> Origin:
-        name = origin_of(url)
-        if (origin := self._origins.get(name)) is None:
-            host = self._hosts.get(host_of(url))
-            origin = self._origins[name] = Origin(name, host)
-            host.origins.append(origin)
-            if (saved := host.state.robots.get(name)) and saved.expires > time.time():
-                self._use_robots(origin, saved.rules)
-        return origin
-
     def _request(self, job: Job, origin: Origin, now: float) -> None:
         host, url = origin.host, job.request_url
-        name = host.state.host
-        trusted = self._guard.trusts(name, self._scope.named(job.site))
-        if self._proxied is not None and not trusted and (address := self._private_behind_proxy(name)):
-            return self._refused(job, host, refusal(address))
+        trusted, is_proxied = self._guard.trusts(host.state.host, self._scope.named(job.site)), bool(self._limits.proxy)
+        # Through a proxy the guard sees only the proxy's address, so it checks what the name resolves to here.
+        if (
+            is_proxied
+            and not trusted
+            and (private := [each for each in host.addresses if not self._guard.allows(each)])
+        ):
+            return self._refused(job, host, refusal(private[0]))
         headers, jar = host.headers, host.jar
         if (jar or headers is not self._hosts.common_headers) and self._scope.is_downgrade(url):
             headers, jar = self._hosts.common_headers, None  # A host's own may hold secrets.
@@ -163,26 +189,37 @@ class Fetcher:
             headers = [*headers, f"If-None-Match: {job.etag}"]
         if job.last_modified:
             headers = [*headers, f"If-Modified-Since: {job.last_modified}"]
-        limit = robots.MAX_BYTES if job.robots_of else body_limit(job.kind, self._limits.max_bytes)
+        limit = (
+            robots.MAX_BYTES if job.robots_of or job.is_certificate else body_limit(job.kind, self._limits.max_bytes)
+        )
         self.queues.started(host.queue, now)
         job.session = host.session.logins if host.session else 0
-        may_resend = not (host.queue.delay or job.form)
-        request = Request(url, headers, limit, trusted or self._proxied is not None, may_resend, job.form)
-        self._transport.start(request, partial(self._completed, job, host))
-
-    def _private_behind_proxy(self, name: str) -> str | None:
-        found = (self._proxied or {}).get(name)
-        return next(
-            (a for a in (addresses([name], {})[name] if found is None else found) if not self._guard.allows(a)), None
+        request = Request(
+            url,
+            headers,
+            limit,
+            trusted=trusted or is_proxied,
+            may_resend=not (host.queue.delay or job.form),
+            form=job.form,
+            addresses=() if is_proxied or host.look_up_at == float("inf") else host.addresses,
+            may_skip=job.kind == "page" and not (job.robots_of or job.errand),
+            http1=origin.http1,
+            issuers=origin.issuers,
+            handshake_only=job.handshake_only,
         )
+        if host.addresses or is_proxied:
+            self._transport.start(request, partial(self._completed, job, origin, request))
+        else:
+            unresolved = Response(None, b"", b"", 0.0, 0.0, None, failure=Failure.UNREACHABLE, error=UNRESOLVED)
+            self._completed(job, origin, request, unresolved)
 
     def _refused(self, job: Job, host: Host, reason: str) -> None:
         if job.robots_of and host_of(job.url) != host.state.host:
-            return self._robots_unreachable(job, f"it redirects to {host.state.host}, and {reason}")
+            return self._origins.unreachable(job, f"it redirects to {host.state.host}, and {reason}")
         host.block(reason, DAY)
         self._hosts.changed(host)
         if job.robots_of:
-            self._release(self._origins[job.robots_of])
+            self._origins.release(self._origin(job.url))
         else:
             self._record(job, Outcome.DEFERRED, reason)
 
@@ -195,7 +232,9 @@ class Fetcher:
         if not job.robots_of and (pause := host.answered(response.wait)):
             host.queue.hold(time.monotonic() + host.queue.delay + pause)
         if job.robots_of:
-            self._robots_answered(job, outcome, response)
+            self._origins.answered(job, outcome, response)
+        elif response.skipped_type:
+            self._record(job, Outcome.SKIPPED, f"fetch.skip_types rules out {response.skipped_type}", response)
         elif outcome in REDIRECTS and not job.errand:
             self._redirected(job, host, outcome, response)
         elif outcome is Outcome.NOTMODIFIED and not job.has_copy:
@@ -221,7 +260,7 @@ class Fetcher:
             job.tries += 1
             self.queues.push_front(host.queue, [job])
         elif job.robots_of:
-            self._robots_unreachable(job, error)
+            self._origins.unreachable(job, error)
 
     def _redirected(self, job: Job, host: Host, outcome: Outcome, response: Response) -> None:
         sent = location(response.head, job.request_url)
@@ -268,67 +307,3 @@ class Fetcher:
             return replace(earlier, tries=0)
         chain.passing_through = True
         return Job(*found)
-
-    def _wait_for_robots(self, job: Job, origin: Origin) -> None:
-        if origin.waiting is None:
-            origin.waiting = []
-            self._recorder.queue_first(Job(f"{origin.name}/robots.txt", job.site, robots_of=origin.name))
-        if job.errand and origin.unreachable:
-            self._record(job, Outcome.DEFERRED, origin.unreachable)
-        else:
-            origin.waiting.append(job)
-
-    def _robots_answered(self, job: Job, outcome: Outcome, response: Response) -> None:
-        """Take in a robots.txt. A 4xx, or a redirect to nowhere, means no rules (RFC 9309, section 2.3.1)."""
-        trail = (*(job.chain.trail if job.chain else ()), job.request_url)
-        fields, text = parse_head(response.head), ""
-        if outcome in REDIRECTS and len(trail) <= _ROBOTS_REDIRECTS and (sent := location(response.head, trail[-1])):
-            cookies = keep_cookies(job.cookies, trail[-1], fields)
-            return self._recorder.queue_first(replace(job, chain=RedirectChain(trail, sent, cookies), tries=0))
-        if outcome is Outcome.FETCHED:
-            decoded = decode_body(response.body, dict(fields).get("content-encoding", ""), robots.MAX_BYTES + 1)
-            if decoded.incomplete and not response.over_limit:
-                return self._robots_unreachable(job, "its compressed body is damaged")
-            text = robots.decode(decoded.body)
-        origin = self._origins[job.robots_of or ""]
-        state = origin.host.state
-        state.robots = {name: kept for name, kept in state.robots.items() if kept.expires > time.time()}
-        if not state.robots:
-            state.crawl_delay = None
-        state.robots[origin.name] = Robots(text, time.time() + DAY)
-        self._use_robots(origin, text)
-        self._hosts.changed(origin.host, urgent=state.crawl_delay is not None)
-        self._release(origin)
-
-    def _use_robots(self, origin: Origin, text: str) -> None:
-        origin.rules = robots.Rules(text, self._settings.agent.name)
-        self._hosts.obey_crawl_delay(origin.host, origin.rules.crawl_delay)
-        if origin.host.closed:
-            self._hosts.changed(origin.host)
-        if self._settings.sitemaps.from_robots:
-            for url in named_sitemaps(origin.rules, origin.name, self._scope):
-                if not isinstance(site := self._scope.admit(url, 1, sitemap=True), str):
-                    self.follow([Found(url, site.url, 1, 0, 0.0, "sitemap")])
-
-    def _release(self, origin: Origin) -> None:
-        self.queues.push_front(origin.host.queue, origin.waiting or ())
-        origin.waiting = None
-
-    def _robots_unreachable(self, job: Job, error: str) -> None:
-        origin = self._origins[job.robots_of or ""]
-        origin.unreachable = f"robots.txt is unreachable: {error}"
-        self.queues.push_front(origin.host.queue, [job for job in origin.waiting or () if job.errand])
-        origin.waiting = [job for job in origin.waiting or () if not job.errand]
-
-    def _without_robots(self, origin: Origin, reason: str, jobs: Iterable[Job]) -> None:
-        """Settle the jobs whose robots.txt is unreachable, and block the host unless another origin works."""
-        host, outcome = origin.host, Outcome.RETRY
-        others = (kept for name, kept in host.state.robots.items() if name != origin.name)
-        if host.closed or not any(kept.expires > time.time() for kept in others):
-            host.give_up(reason)
-            self._hosts.changed(host)
-            is_dead = host.state.failures >= DEAD_AFTER and not host.state.asked
-            is_held = self._recorder.inquiries.hold_if_stored(host, f"{origin.name}/", reason)
-            outcome = Outcome.GONE if is_dead and not is_held else Outcome.DEFERRED
-        for job in jobs:
-            self._record(job, outcome, reason)

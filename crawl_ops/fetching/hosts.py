@@ -2,16 +2,16 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from crawl_ops.fetching.answers import Failed, Health
 from crawl_ops.fetching.jobs import Job, parse_head
 from crawl_ops.fetching.login import Session
-from crawl_ops.fetching.names import queue_names
+from crawl_ops.fetching.names import fixed_address, pinned_addresses, queue_name, queue_names
 from crawl_ops.fetching.queues import Queue
-from crawl_ops.fetching.robots import Rules
+from crawl_ops.fetching.rulebook import Entry
 from crawl_ops.fetching.transport import Response
 from crawl_ops.settings.durations import DAY
 from crawl_ops.settings.secrets import expand
@@ -30,7 +30,11 @@ _WEIGHT_OF_HOST_FAILURE = 4
 _RUN_OF_REFUSALS = 3
 _FIRST_BACK_OFF, _MAX_BACK_OFF = 0.25, 8.0
 _SLOW, _MAX_SLOW_DOWN = 0.5, 30.0
-_HEADERS = {"accept-encoding": "Accept-Encoding: gzip, deflate, br, zstd"}
+_HEADERS = {
+    "accept": "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "accept-encoding": "Accept-Encoding: gzip, deflate, br, zstd",
+}
+_LIFE_OF_ADDRESSES = 300.0
 
 
 @dataclass(slots=True)
@@ -39,10 +43,13 @@ class Origin:
 
     name: str
     host: "Host"
-    rules: Rules | None = None
+    rules: Entry | None = None
     waiting: list[Job] | None = None
     """The jobs that wait for its robots.txt, once that has been asked for."""
     unreachable: str | None = None
+    http1: bool = False
+    issuers: bytes | None = None
+    """The rest of its certificate's chain. Empty if that was sought in vain."""
 
 
 @dataclass(slots=True)
@@ -50,6 +57,13 @@ class Host:
     state: HostState
     queue: Queue
     headers: list[str]
+    addresses: Sequence[str] = ()
+    look_up_at: float = float("-inf")
+    """When, on the monotonic clock, its name must be resolved again. Never, if it needs no DNS."""
+    unresolved: list[Job] | None = None
+    """The jobs that wait for a look-up."""
+    group: str | None = None
+    """The name of its queue. None while that depends on a look-up."""
     closed: str | None = None
     """Why it gets no more requests in this fetch."""
     trouble: int = 0
@@ -136,6 +150,7 @@ class Hosts:
         self._settings = settings
         self._saved = saved
         self._queue_names = queues
+        self._pinned = pinned_addresses(settings.fetch.resolve)
         self._used_lately: dict[str, list[HostState]] = {}
         """By queue, the hosts whose requests in earlier fetches may still hold it up."""
         since = time.time() - longest_shared_delay(settings)
@@ -155,6 +170,18 @@ class Hosts:
 
     def get(self, name: str) -> Host:
         return self.by_name.get(name) or self._make(name)
+
+    def resolved(self, host: Host, addresses: Sequence[str]) -> None:
+        """Take in a look-up. With `fetch.queue_by=ip` it may move the host to another queue."""
+        host.addresses, host.look_up_at = addresses, time.monotonic() + _LIFE_OF_ADDRESSES
+        if host.group is None:
+            self._join(host, queue_name(host.state.host, "ip", addresses))
+
+    def known_good(self) -> list[str]:
+        """List the names that have been resolved and have answered, the latest last."""
+        states = (state for state in self._saved.values() if state.last_success and not state.failures)
+        names = (state.host for state in sorted(states, key=lambda state: state.last_success or 0))
+        return [name for name in names if not fixed_address(name, self._pinned)]
 
     def changed(self, host: Host, *, urgent: bool = False) -> None:
         self._changed[host.state.host] = host.state
@@ -179,30 +206,41 @@ class Hosts:
     def _make(self, name: str) -> Host:
         fetch, delay = self._settings.fetch, self._settings.delay_of(name)
         connections = self._settings.of_host(name).per_host or fetch.per_host
-        group = self._queue_names.get(name) or queue_names([name], fetch.queue_by, fetch.resolve)[name]
-        queue = self._queues.get(group) or self._queues.setdefault(group, Queue(delay, connections))
         state = self._saved.get(name) or HostState(name)
-        host = self.by_name[name] = Host(state, queue, self._headers.get(name, self.common_headers))
+        host = self.by_name[name] = Host(state, Queue(delay, connections), self._headers.get(name, self.common_headers))
         host.session = self._sessions.get(name)
         host.keeps_cookies = fetch.cookies or host.session is not None
         if state.failures:  # A run of 403s may be what it was given up for.
             host.refusals = _RUN_OF_REFUSALS - 1
-
-        now, clock = time.time(), time.monotonic()
-        for earlier in (state, *self._used_lately.pop(group, ())):
-            last_end = max(self._began, clock - max(0.0, now - (earlier.last_request or float("-inf"))))
-            queue.last_end = max(queue.last_end, last_end)
-            asked = earlier.crawl_delay if (earlier.crawl_delay or 0) <= fetch.max_crawl_delay else None
-            queue.hold(last_end + max(self._settings.delay_of(earlier.host), asked or 0))
-        queue.slow_to(delay, connections)
+        if address := fixed_address(name, self._pinned):
+            host.addresses, host.look_up_at = [address], float("inf")
+        self._wait_out(host.queue, state)
+        if name in self._queue_names or address or fetch.queue_by != "ip":
+            self._join(host, self._queue_names.get(name) or queue_name(name, fetch.queue_by, host.addresses))
         state.delay = max(delay, state.crawl_delay or 0)
         if state.blocked_until is None:
             state.asked = False
-        elif state.asked and (left := state.blocked_until - now) <= fetch.max_wait:
-            queue.hold(clock + left)
+        elif state.asked and (left := state.blocked_until - time.time()) <= fetch.max_wait:
+            host.queue.hold(time.monotonic() + left)
         else:
             host.closed = state.reason or "the host is blocked"
         return host
+
+    def _join(self, host: Host, group: str) -> None:
+        host.group, shared = group, self._queues.setdefault(group, host.queue)
+        if shared is not host.queue:
+            shared.take_over(host.queue)
+            host.queue = shared
+        for earlier in self._used_lately.pop(group, ()):
+            self._wait_out(shared, earlier)
+
+    def _wait_out(self, queue: Queue, earlier: HostState) -> None:
+        """Keep the delay after a host's last request in an earlier fetch."""
+        since = max(0.0, time.time() - (earlier.last_request or float("-inf")))
+        last_end = max(self._began, time.monotonic() - since)
+        queue.last_end = max(queue.last_end, last_end)
+        asked = earlier.crawl_delay if (earlier.crawl_delay or 0) <= self._settings.fetch.max_crawl_delay else None
+        queue.hold(last_end + max(self._settings.delay_of(earlier.host), asked or 0, queue.delay))
 
 
 def longest_shared_delay(settings: "Settings") -> float:

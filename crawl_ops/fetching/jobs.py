@@ -69,6 +69,9 @@ class Job:
     errand: "Callable[[Any], None] | None" = None
     """Takes the answer, where the request is a witness's or a login's and is to change no record."""
     logs_in: bool = False
+    is_certificate: bool = False
+    """It fetches an issuer's certificate, or with `handshake_only` the host's own. robots.txt does not apply."""
+    handshake_only: bool = False
     form: bytes | None = None
     session: int = 0
     """How many logins its host had had when it was asked."""
@@ -77,6 +80,11 @@ class Job:
     @property
     def request_url(self) -> str:
         return self.chain.request_url if self.chain else self.url
+
+    @property
+    def purpose(self) -> str:
+        """What an errand's request is for."""
+        return "to log in" if self.logs_in else "for a certificate" if self.is_certificate else "as a witness"
 
     @property
     def cookies(self) -> "CookieJar | None":

@@ -7,15 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from crawl_ops.errors import InputError
+from crawl_ops.errors import InputError, NetworkError
 from crawl_ops.fetching.curl import CurlOptions, CurlTransport
 from crawl_ops.fetching.fetcher import Fetcher
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.guard import Guard
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.jobs import Found, Job
-from crawl_ops.fetching.names import addresses, pinned_addresses
+from crawl_ops.fetching.lookups import Lookups
+from crawl_ops.fetching.names import pinned_addresses
+from crawl_ops.fetching.origins import Origins
 from crawl_ops.fetching.recorder import Recorder
+from crawl_ops.fetching.rulebook import RuleBook
+from crawl_ops.fetching.tail import Tail
 from crawl_ops.fetching.transport import Transport
 from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.fetching.workers.messages import ParserSetup
@@ -45,7 +49,7 @@ class Checkpoints(Protocol):
 
     def save_hosts(self, states: Sequence[HostState]) -> None: ...
 
-    def report(self, tally: Mapping[str, int], queued: int) -> None: ...
+    def report(self, tally: Mapping[str, int], queued: int, new_hosts: int) -> None: ...
 
 
 class FetchLoop:
@@ -56,92 +60,112 @@ class FetchLoop:
         hosts: Hosts,
         frontier: Frontier,
         checkpoints: Checkpoints,
-        names: Iterable[str],
         witnesses: Witnesses,
         ahead: float,
     ) -> None:
-        """`names`: the hosts that it expects to contact. `ahead`: the seconds that `--adddays` adds."""
+        """`ahead`: the seconds that `--adddays` adds."""
         fetch, agent = settings.fetch, settings.agent
         if fetch.ca_bundle and not Path(fetch.ca_bundle).is_file():
             raise InputError(f"fetch.ca_bundle: {fetch.ca_bundle} does not exist. Give a PEM file's absolute path.")
-        pinned = pinned_addresses(fetch.resolve)
-        guard = Guard(settings.scope.allow_private, pinned)
+        guard = Guard(settings.scope.allow_private, pinned_addresses(fetch.resolve))
         user_agent = f"{agent.name}/1.0" + (f" (+{agent.contact})" if agent.contact else "")
         proxy = expand(fetch.proxy) if fetch.proxy else None
         options = CurlOptions(
-            user_agent, fetch.timeout, fetch.connections, guard, proxy, fetch.ca_bundle, fetch.resolve
+            user_agent,
+            fetch.timeout,
+            fetch.connections,
+            guard,
+            setup.folder,
+            proxy,
+            fetch.ca_bundle,
+            fetch.resolve,
+            fetch.skip_types,
         )
         self._checkpoint_every = fetch.checkpoint
-        self._hosts = hosts
+        self._hosts, self._frontier = hosts, frontier
         self._checkpoints = checkpoints
         self._selector = selectors.DefaultSelector()
         self._transport: Transport = CurlTransport(options, self._selector)
         self._pool = ParserPool(setup, settings.parse.processes or usable_cores(), self._selector)
-        # Through a proxy the guard sees only the proxy's address, so it checks what the names resolve to here.
-        proxied = addresses(names, pinned) if proxy else None
+        self._lookups = Lookups(self._selector, hosts.known_good(), is_proxied=bool(proxy))
+        self._rules = RuleBook(agent.name, setup.folder)
         self._recorder = Recorder(settings, hosts, frontier.scope, self._pool.submit, witnesses, ahead)
-        self.fetcher = Fetcher(settings, hosts, frontier, guard, self._transport, self._recorder, proxied=proxied)
+        origins = Origins(settings, hosts, frontier.scope, self._recorder, self._rules)
+        self.fetcher = Fetcher(
+            settings, hosts, origins, frontier, guard, self._lookups, self._transport, self._recorder
+        )
         self._pool.on_links, self._pool.on_lost = self.fetcher.follow, self.fetcher.add
         self._pool.on_screened, self._pool.on_chunk = self._recorder.screened, checkpoints.save_chunk
-        self._next_tick = 0.0
+        self._next_tick = self._deadline = 0.0
+        self._tail: Tail | None = None
+        self.made_way = False
+        """It has ended a thin tail, so that other hosts get their turn."""
         self._next_checkpoint = time.monotonic() + fetch.checkpoint
 
     @rare_collections()
-    def run(self, jobs: Iterable[Job], links: Iterable[Found], seconds: float) -> bool:
+    def run(self, jobs: Iterable[Job], links: Iterable[Found], seconds: float, tail: Tail | None) -> bool:
         """Fetch until nothing is left, time is up or a stop is asked for. Returns whether nothing is left."""
-        deadline = time.monotonic() + seconds
+        self._deadline, self._tail = time.monotonic() + seconds, tail
         try:
             for job in jobs:
                 self._pool.warm_up()
                 self.fetcher.add_listed(job)
             self.fetcher.follow(links)
             while True:
-                self._fetch(deadline)
+                self._fetch()
                 self._drain()
                 # A parser that died just now has put its pages back in the queues.
-                if self._checkpoints.stop_now or max(self.fetcher.queues.next_time(), time.monotonic()) >= deadline:
+                if (
+                    self._checkpoints.stop_now
+                    or max(self.fetcher.queues.next_time(), time.monotonic()) >= self._deadline
+                ):
                     break
-            done = self.fetcher.queues.next_time() == float("inf") and not len(self._transport)
+            done = self.fetcher.queues.next_time() == float("inf") and not len(self._transport) + len(self._lookups)
             # Doubts are heard even after the deadline, or a short time limit might never see one settled.
             self.fetcher.pause_pages()
-            self._fetch(float("inf"))
+            self._deadline, self._tail = float("inf"), None
+            self._fetch()
             self._drain()
             self._transport.close()
             self.fetcher.finish(aborted=self._checkpoints.stop_now)
             self._drain()
-            self._checkpoints.report(
-                self._recorder.tally, 0 if done or self._checkpoints.stop_now else self._recorder.unsettled
-            )
+            is_late = not (done or self._checkpoints.stop_now or self.made_way)
+            self._report(self._recorder.unsettled if is_late else 0)
             return done
         except BaseException as error:
-            if not isinstance(error, Exception):  # Told to end: a few seconds are left to save the open chunks.
+            # Told to end, or cut off from the web: a few seconds are left to save the open chunks.
+            if isinstance(error, NetworkError) or not isinstance(error, Exception):
                 with suppress(Exception):
                     self._transport.close()
+                    self._lookups.cancel()
                     self._drain(time.monotonic() + _LAST_SECONDS)
             raise
         finally:
             self._transport.close()
+            self._lookups.close()
+            self._rules.close()
             self._pool.close()
             self._selector.close()
 
-    def _fetch(self, deadline: float) -> None:
+    def _fetch(self) -> None:
         fetcher, transport, pool, queues = self.fetcher, self._transport, self._pool, self.fetcher.queues
         while not self._checkpoints.stop_now:
-            now = time.monotonic()
+            now, deadline = time.monotonic(), self._deadline
             may_start = now < deadline and self._checkpoints.may_request() and not pool.is_full
             for _ in range(_STARTS_AT_ONCE if may_start else 0):
                 if len(transport) >= transport.capacity or (queue := queues.take(now)) is None:
                     break
                 fetcher.dispatch(queue, now)
             next_start = queues.next_time()
-            if not len(transport) and pool.is_idle and max(now, next_start) >= deadline:
+            is_over = now >= deadline or (next_start >= deadline and not len(self._lookups))
+            if is_over and not len(transport) and pool.is_idle:
                 if self._recorder.inquiries.open_waiting(all_now=True):
                     continue
                 return
             if not may_start or len(transport) >= transport.capacity:
                 next_start = float("inf")
             self._wait(min(next_start, transport.next_timeout))
-            transport.finish_ended()
+            transport.finish_ended(lambda: not pool.is_full)
             if self._hosts.urgent:
                 self._checkpoints.save_hosts(self._hosts.take_changes())
 
@@ -163,11 +187,20 @@ class FetchLoop:
             self._next_tick = now + min(_TICK, self._checkpoint_every)
             self._pool.replace_hung()
             self._recorder.inquiries.open_waiting(all_now=False)
-            self._checkpoints.report(self._recorder.tally, self._recorder.unsettled)
+            self._report(self._recorder.unsettled)
+            self._make_way(now)
             if now >= self._next_checkpoint:
                 self._next_checkpoint = now + self._checkpoint_every
                 self._save_hosts()
                 self._pool.checkpoint()
+
+    def _report(self, queued: int) -> None:
+        self._checkpoints.report(self._recorder.tally, queued, len(self._frontier.left_hosts))
+
+    def _make_way(self, now: float) -> None:
+        busy = len(self.fetcher.queues) + len(self._transport) + len(self._lookups)
+        if self._tail and now < self._deadline and self._tail.is_too_long(now, busy, len(self._frontier.left_hosts)):
+            self._deadline, self.made_way = now, True
 
     def _save_hosts(self) -> None:
         if states := self._hosts.take_changes():

@@ -1,12 +1,20 @@
-"""Host names to addresses and to politeness queues, outside the transfer loop."""
+"""Host names to addresses and to politeness queues. These calls wait for DNS; the transfer loop has `lookups.py`."""
 
 import socket
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from crawl_ops.urls.domains import domain_of, is_address, is_localhost
 
 _LOOKUPS_AT_ONCE = 64
+
+
+class Lookup(NamedTuple):
+    addresses: list[str]
+    """In the order in which to try them."""
+    is_unanswered: bool = False
+    """No resolver said whether the name exists."""
 
 
 def pinned_addresses(resolve: Iterable[str]) -> dict[str, str]:
@@ -14,27 +22,34 @@ def pinned_addresses(resolve: Iterable[str]) -> dict[str, str]:
     return {host: address.strip("[]") for host, _, address in (pin.split(":", 2) for pin in resolve)}
 
 
-def addresses(hosts: Iterable[str], pinned: Mapping[str, str]) -> dict[str, list[str]]:
-    """Look up each host's addresses, many at a time. They are sorted, and none where the look-up fails."""
+def fixed_address(host: str, pinned: Mapping[str, str]) -> str | None:
+    """Return the address of a host that needs no DNS."""
+    if host in pinned or is_address(host):
+        return pinned.get(host, host).strip("[]")
+    return "127.0.0.1" if is_localhost(host) else None
 
-    def look_up(host: str) -> list[str]:
-        if host in pinned or is_address(host):
-            return [pinned.get(host, host).strip("[]")]
-        if is_localhost(host):
-            return ["127.0.0.1"]
-        try:
-            return sorted({str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)})
-        except (OSError, UnicodeError):
-            return []
 
-    distinct = list(dict.fromkeys(hosts))
-    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
-        return dict(zip(distinct, pool.map(look_up, distinct), strict=True))
+def look_up(host: str) -> Lookup:
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        return Lookup([], isinstance(error, OSError) and error.errno == socket.EAI_AGAIN)
+    return Lookup(list(dict.fromkeys(str(each[4][0]) for each in found)))
+
+
+def queue_name(host: str, by: str, addresses: Iterable[str] = ()) -> str:
+    """Return the name of a host's group, `by` host, domain or ip."""
+    return min(addresses, default=host) if by == "ip" else domain_of(host) if by == "domain" else host
 
 
 def queue_names(hosts: Iterable[str], by: str, resolve: Iterable[str] = ()) -> dict[str, str]:
-    """Return the name of each host's group, `by` host, domain or ip."""
-    if by == "ip":
-        found = addresses(hosts, pinned_addresses(resolve))
-        return {host: each[0] if each else host for host, each in found.items()}
-    return {host: domain_of(host) if by == "domain" else host for host in hosts}
+    """Return each host's `queue_name`, looking up many at a time."""
+    if by != "ip":
+        return {host: queue_name(host, by) for host in hosts}
+    pinned, distinct = pinned_addresses(resolve), list(dict.fromkeys(hosts))
+
+    def by_address(host: str) -> str:
+        return fixed_address(host, pinned) or queue_name(host, by, look_up(host).addresses)
+
+    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+        return dict(zip(distinct, pool.map(by_address, distinct), strict=True))

@@ -41,6 +41,16 @@ class Queue:
         self.connections = min(self.connections, connections)
         self.hold(self.last_end + self.delay)
 
+    def take_over(self, other: "Queue") -> None:
+        """Take the jobs and limits of a queue that has made no request."""
+        self.jobs += other.jobs
+        self.errands += other.errands
+        other.jobs.clear()
+        other.errands.clear()
+        self.last_end = max(self.last_end, other.last_end)
+        self.hold(other.not_before)
+        self.slow_to(other.delay, other.connections)
+
 
 class Queues:
     """Hands out the queue that has waited longest, which interleaves the hosts."""
@@ -48,6 +58,10 @@ class Queues:
     def __init__(self) -> None:
         self._waiting: list[tuple[float, int, Queue]] = []
         self._order = count()
+
+    def __len__(self) -> int:
+        """Count the queues that wait for their turn."""
+        return len(self._waiting)
 
     def push(self, queue: Queue, job: Job) -> None:
         queue.jobs.append(job)

@@ -53,7 +53,7 @@ class Recorder:
         """Settle a job, unless its answer is an errand's or is in doubt."""
         if job.errand:
             if response:
-                self._emit(job, job.attempt(Outcome.INTERIM, "to log in" if job.logs_in else "as a witness", response))
+                self._emit(job, job.attempt(Outcome.INTERIM, job.purpose, response))
             return None if outcome is Outcome.INTERIM else job.errand(Reply(job, outcome, error, response, code))
         if job.chain and job.chain.passing_through:
             self.unsettled -= outcome is not Outcome.INTERIM

@@ -7,6 +7,9 @@ from protego import Protego
 
 MAX_BYTES = 500 * 1024
 """The least that section 2.5 asks a crawler to read."""
+KEPT_BYTES = 16 * 1024
+"""Longer rules are not kept in the hosts table. Each fetch reads them again."""
+MAX_SITEMAPS = 1000
 
 _LINE_END = re.compile(r"\r\n?")
 # Python would end a line at each of these, and so find rules inside comments.
@@ -15,6 +18,12 @@ _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _AGENT_LINE = re.compile(r"^[^\S\n]*+user(?:-|[^\S\n]*+)agent(?:[^\S\n]*+:|[^\S\n]|$)([^#\n]*)", re.I | re.M)
 _PRODUCT_TOKEN = re.compile(r"[\w.-]*")
 _US = "us"
+# As generous as Protego, which reads the lines that these pick out.
+_PATH_RULE = re.compile(r"(?:allow|d(?:iss?all?ow|iasllow|isallaw))\b", re.IGNORECASE)
+_CRAWL_DELAY = re.compile(r"crawl[-\s]++delay\b", re.IGNORECASE)
+_SITEMAP = re.compile(r"site-?maps?\b", re.IGNORECASE)
+_OTHER_FIELD = re.compile(r"(?!host\b)[^:]*+:", re.IGNORECASE)
+_HEADING = "# The rules for {agent}\nUser-agent: *\n"
 
 
 def decode(body: bytes) -> str:
@@ -43,14 +52,52 @@ def _without_bad_bytes(line: str) -> str:
     return _BAD_BYTE.sub("", field) + slash + _BAD_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path)
 
 
+def applicable(text: str, agent: str) -> str:
+    """Reduce a robots.txt to the group that applies to `agent`, and its sitemaps. A page of HTML leaves nothing."""
+    groups: dict[str, list[str]] = {}
+    current: set[str] = set()
+    sitemaps, has_rules = [], False
+    for written in _with_group_names(text, agent).split("\n"):
+        line = written.partition("#")[0].strip()
+        if line.startswith("User-agent:"):
+            name = line.removeprefix("User-agent:").strip()
+            current, has_rules = {name} if has_rules else {*current, name}, False
+            groups.setdefault(name, [])
+        elif _SITEMAP.match(line):
+            sitemaps.append(line)
+        elif _PATH_RULE.match(line) or _CRAWL_DELAY.match(line):
+            has_rules = True
+            for name in current:
+                groups[name].append(line)
+        elif _OTHER_FIELD.match(line):
+            has_rules = True
+    lines = [*groups.get(_US, groups.get("*", ())), *sitemaps[:MAX_SITEMAPS]]
+    return _HEADING.format(agent=agent) + "\n".join(lines) if lines or groups else ""
+
+
+def without_paths(rules: str) -> str:
+    """Return the crawl delay and sitemaps of some `applicable` rules. They are quick to parse."""
+    lines = (line for line in rules.split("\n") if _SITEMAP.match(line) or _CRAWL_DELAY.match(line))
+    return "\n".join(["User-agent: *", *lines])
+
+
+def to_keep(rules: str) -> str:
+    """Return what the hosts table keeps of some `applicable` rules."""
+    return rules if len(rules) <= KEPT_BYTES else f"# Its rules are too long to keep.\n{without_paths(rules)}"
+
+
+def is_for(kept: str, agent: str) -> bool:
+    """Tell whether what the hosts table has kept is all that applies to `agent`."""
+    return not kept or kept.startswith(_HEADING.format(agent=agent))
+
+
 class Rules:
     """The part of one robots.txt that applies to the crawler named `agent`."""
 
     __slots__ = ("_parser", "crawl_delay", "sitemaps")
 
     def __init__(self, text: str, agent: str) -> None:
-        text = _NOT_LINE_ENDS.sub(" ", _LINE_END.sub("\n", text))
-        parser = Protego.parse(_AGENT_LINE.sub(lambda line: f"User-agent: {_group_name(line[1], agent)}", text))
+        parser = Protego.parse(_with_group_names(text, agent))
         self._parser = parser if text.strip() else None
         self.crawl_delay: float | None = parser.crawl_delay(_US)
         self.sitemaps: tuple[str, ...] = tuple(dict.fromkeys(parser.sitemaps))
@@ -59,6 +106,11 @@ class Rules:
     def allows(self, url: str) -> bool:
         """Tell whether a URL may be fetched. Protego does not backtrack, so the file's size bounds the time."""
         return self._parser is None or self._parser.can_fetch(url, _US)
+
+
+def _with_group_names(text: str, agent: str) -> str:
+    text = _NOT_LINE_ENDS.sub(" ", _LINE_END.sub("\n", text))
+    return _AGENT_LINE.sub(lambda line: f"User-agent: {_group_name(line[1], agent)}", text)
 
 
 def _group_name(written: str, agent: str) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+UNRESOLVED = "the host name does not resolve"
+
 
 class Failure(Enum):
     GUARD = auto()
@@ -26,6 +28,15 @@ class Request(NamedTuple):
     """It may be repeated at once if a reused connection dies, since its host has no delay."""
     form: bytes | None = None
     """The URL-encoded body of a POST."""
+    addresses: Sequence[str] = ()
+    """Of its host, where the loop has looked them up."""
+    may_skip: bool = False
+    """It ends after the headers if its media type is one of `fetch.skip_types`."""
+    http1: bool = False
+    issuers: bytes | None = None
+    """The whole chain, as PEM, above a certificate whose server omits a part of it."""
+    handshake_only: bool = False
+    """Nothing is verified or sent. The body of the response is the server's certificates, as PEM."""
 
 
 @dataclass(slots=True)
@@ -40,6 +51,11 @@ class Response:
     over_limit: bool = False
     failure: Failure | None = None
     error: str | None = None
+    skipped_type: str | None = None
+    wants_http1: bool = False
+    """It was not answered by HTTP/2, and may be by HTTP/1.1."""
+    lacks_issuer: bool = False
+    """The server's certificates lead to no known authority."""
 
 
 class Transport(Protocol):
@@ -54,7 +70,7 @@ class Transport(Protocol):
 
     def start(self, request: Request, on_end: Callable[[Response], None]) -> None: ...
 
-    def finish_ended(self) -> None:
-        """Call `on_end` for each request that has ended."""
+    def finish_ended(self, has_room: Callable[[], bool]) -> None:
+        """Call `on_end` for each request that has ended. A large body waits on disk until `has_room`."""
 
     def close(self) -> None: ...

@@ -133,7 +133,7 @@ def _generate_lease(crawl: Crawl) -> Iterator[Lease]:
 
 
 def _add_segment(crawl: Crawl, keys: Path, count: int, moment: Moment | None, expires: float, parallel: bool) -> str:
-    reservation = Reservation(uuid.uuid4().hex, "", expires, parallel)
+    reservation = Reservation(uuid.uuid4().hex, "", expires, parallel, time.time())
     crawl.add_as(keys, reservation.keys, count)
     name = new_split(crawl, Split("", None, reservation.keys, Share(count, count), moment, parallel))
     crawl.write_record(reservation.path, replace(reservation, segment=name))

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -85,6 +86,12 @@ class Run:
 
     def begin(self) -> "Chain | None":
         """Return this run's chain, started if need be, or None if a scheduled run gives way to a chain under way."""
+        from crawl_ops.upkeep.cleanup import RECORD_SECONDS
+
+        is_old = time.time() - self._dag_run.run_after.timestamp() > RECORD_SECONDS
+        if is_old and self._ti.try_number > 1 and not self._was_planned():
+            log.info("This run is older than the crawl's records, so it is not replayed. Trigger a new one.")
+            return None
         if link := self._given_link:
             if self._spec.masterdir and link.chain.get("stop_file"):
                 raise InputError("A trigger of this DAG cannot name a stop file. Use `jobstream stop`.")

@@ -69,7 +69,7 @@ def lost_versions(crawl: Crawl, master: Manifest) -> list[int]:
     needed = [master.last_merge.version - 1, master.last_merge.version] if master.last_merge else []
     if (published := crawl.published()) > crawl.last_version():
         needed.append(published)
-    lost = [number for number in needed if crawl.kept_version(number) is None]
+    lost = [number for number in needed if crawl.kept_version(number) is None and not crawl.has_expired(number)]
     return lost if crawl.current().last_merge == master.last_merge else []
 
 

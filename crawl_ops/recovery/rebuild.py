@@ -16,6 +16,7 @@ from crawl_ops.storage.database import HOST_OF_URL, Database, Params, downloaded
 from crawl_ops.storage.feed import feed_sql
 from crawl_ops.storage.manifest import Manifest, Region
 from crawl_ops.storage.regions import Edit, apply_edit, apply_query, overlapping, regions_sql, sorted_file, table_sql
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.schemas import FETCHES
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.storage.statuses import STORED, Outcome
@@ -48,7 +49,7 @@ def rebuild_region(crawl: Crawl, db: Database, draft: Manifest, table: str, lost
     elif table in ("hosts", "sites"):
         files = [file for version in history.since for file in _updates(crawl, db, version, table, history.span)]
         select = NEWEST_STATES if table == "hosts" else NEW_SITES
-        part = apply_edit(crawl, db, part, Edit(table, files, select, {"removed_hosts": []}))
+        part = apply_edit(crawl, db, part, Edit(table, files, select, {"removed_hosts": [], "horizon": horizon()}))
         part = _drop_removed(crawl, db, part, table, draft.removed_hosts)
     regions = sorted((*draft.regions(table), *part.regions(table)), key=lambda region: region.first)
     source = f"version {history.base.version} and what was noted since" if history.base else "what was noted of it"
@@ -153,7 +154,7 @@ def _follow_feed(
     db.execute(f"DELETE FROM {noted} WHERE removed OR key IN (SELECT key FROM {table_sql(crawl, part)})")
     edges = f"""
         SELECT url AS target, NULL::VARCHAR AS site, (NOT seed)::INT AS depth, 0 AS hops, false AS sitemap,
-               NULL::DOUBLE AS modified, {NO_PARENT} FROM {noted}"""
+               false AS vouched, NULL::DOUBLE AS modified, {NO_PARENT} FROM {noted}"""
     admitted, _ = admit_targets(crawl, db, draft, edges)
     updates = updates_sql(admitted, f"(SELECT hash(url) AS url_hash, seed::DOUBLE AS share FROM {noted})")
     return apply_edit(crawl, db, part, updates_edit(crawl, db, part, [sorted_file(crawl, db, updates)]))

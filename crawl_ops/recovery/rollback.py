@@ -86,8 +86,8 @@ def _last_merge(crawl: Crawl, draft: Manifest) -> tuple[Merge, Manifest, Manifes
     before, after = crawl.kept_version(merge.version - 1), crawl.kept_version(merge.version)
     if before is None or after is None:
         raise InputError(
-            f"{crawl.location} does not hold the version before its last merge; a backup never does. "
-            "Nothing was changed. `jobstream check` says whether it is damaged."
+            f"{crawl.location} does not hold the version before its last merge; a backup never does, "
+            "nor a crawl after `compact --now`. Nothing was changed. `jobstream check` says whether it is damaged."
         )
     # A region that was rebuilt straight after the merge stands in for the damaged one.
     repaired = crawl.kept_version(merge.version + 1)

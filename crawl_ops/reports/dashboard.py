@@ -33,7 +33,7 @@ class Live:
     @staticmethod
     def state_of(split: SplitProgress) -> str:
         """Name a split's state. A fetch that was killed leaves its last progress behind."""
-        is_silent = split.state == "fetching" and time.time() - split.updated_at > _SILENT_SECONDS
+        is_silent = split.state == "fetching" and abs(time.time() - split.updated_at) > _SILENT_SECONDS
         return "interrupted" if is_silent else split.state
 
 

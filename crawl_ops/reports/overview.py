@@ -13,7 +13,10 @@ from crawl_ops.storage.database import database, in_place_sql
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
 from crawl_ops.storage.schemas import CHUNK
-from crawl_ops.storage.statuses import STORED, Outcome
+from crawl_ops.storage.statuses import STORED, Outcome, ParseState
+
+_BULKY_BYTES = 10 * 2**20
+_HAS_TEXT = "text/.*|.*(xml|pdf|rtf|msword|vnd.ms-|document).*"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Overview:
     """The hosts and sites that have reached a page cap, and how many of their URLs wait behind it."""
     blocked: list[BlockedHost]
     held: list[HeldSite]
+    bulky: dict[str, int]
+    """The bytes of their files that gave no text, by media type, if those are most of what was stored."""
 
 
 def overview(crawl: Crawl, master: Manifest, segments: Collection[str], titles: int) -> Overview:
@@ -38,12 +43,19 @@ def overview(crawl: Crawl, master: Manifest, segments: Collection[str], titles: 
             SELECT CASE truncated_by WHEN 'length' THEN 'cut off at fetch.max_bytes'
                                      WHEN 'time' THEN 'cut off at fetch.timeout' ELSE note END AS cause, count(*)
             FROM {pages} WHERE cause IS NOT NULL AND outcome IN {STORED} GROUP BY 1 ORDER BY 2 DESC, 1"""
+        sizes = f"""
+            SELECT CASE WHEN parse_state = '{ParseState.FAILED}' AND content_type NOT SIMILAR TO '{_HAS_TEXT}'
+                        THEN regexp_replace(content_type, '^(image|audio|video)/.*', '\\1/*') END, sum(size)::BIGINT
+            FROM {pages} WHERE outcome IN {STORED} AND size > 0 GROUP BY 1 ORDER BY 2 DESC, 1"""
+        by_type = dict(db.execute(sizes).fetchall())
+        fills_crawl = sum(by_type.values()) - by_type.get(None, 0) > max(by_type.pop(None, 0), _BULKY_BYTES)
         return Overview(
             db.execute(titled).fetchall(),
             dict(db.execute(shortened).fetchall()),
             PageCaps(crawl, db, master).reached(),
             blocked_hosts(db, table_sql(crawl, master, "hosts")),
             held_sites(db, table_sql(crawl, master, "hosts")),
+            by_type if fills_crawl else {},
         )
 
 

@@ -1,6 +1,8 @@
 """Answering a query from the shards."""
 
 import logging
+import os
+import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -126,11 +128,19 @@ class _Shard:
 
     def _open(self) -> tuple[tantivy.Searcher, list[str]]:
         if self._opened is None:
-            index = tantivy.Index.open(str(self.path))
+            index = tantivy.Index.open(str(self.path if os.access(self.path, os.W_OK) else self._linked()))
             index.config_reader("manual")
             searcher = index.searcher()
             self._opened = searcher, [language for language in STEMMED if searcher.doc_freq("language", language)]
         return self._opened
+
+    def _linked(self) -> Path:
+        """Mirror a read-only shard by links, since Tantivy writes a lock file even to read."""
+        self._mirror = tempfile.TemporaryDirectory(prefix="jobstream-shard-")
+        for file in self.path.iterdir():
+            if file.suffix != ".lock":
+                Path(self._mirror.name, file.name).symlink_to(file)
+        return Path(self._mirror.name)
 
 
 def _in_thread(call: Callable[[], T]) -> Future[T]:

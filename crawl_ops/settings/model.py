@@ -18,6 +18,7 @@ from crawl_ops.settings.value_types import (
     HeaderText,
     HostName,
     LoginUrl,
+    MediaTypes,
     Names,
     Patterns,
     Period,
@@ -92,6 +93,9 @@ class FetchSettings(Section):
     timeout: Annotated[Period, Field(le=DAY)] = Field(30.0, description="For one whole request.")
     max_bytes: Annotated[Size, Field(le=2**29)] = Field(
         10 * 2**20, description="One body once decoded; the rest is cut off. At most 512 MiB."
+    )
+    skip_types: MediaTypes = Field(
+        (), description="Media types, such as `video/*`, whose transfer ends after the headers."
     )
     time_limit: Period = Field(1800.0, description="For one split. What is left stays due.")
     checkpoint: Period = Field(30.0, description="The work that a crash may cost.")

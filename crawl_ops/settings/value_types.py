@@ -39,6 +39,12 @@ def _comma_listed(value: object) -> object:
     return tuple(filter(None, map(str.strip, value.split(",")))) if isinstance(value, str) else _listed(value)
 
 
+def _media_type(text: str) -> str:
+    if not re.fullmatch(r"[\w*][\w.+*-]*/[\w.+*-]+", text):
+        raise ValueError(f'"{text}" is not a media type; write it like application/zip or video/*')
+    return text.lower()
+
+
 def _host(text: str) -> str:
     if (re.search(r"/|[^:\]]:\d+$", text) and text.count(":") < 2) or not (host := normalise_host(text)):
         raise ValueError(f'"{text}" is not a host name; write it without scheme, port or path')
@@ -143,6 +149,7 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(_listed)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_listed)]
+MediaTypes = Annotated[tuple[Annotated[str, AfterValidator(_media_type)], ...], BeforeValidator(_comma_listed)]
 PluginNames = Annotated[tuple[Annotated[str, AfterValidator(check_plugin_name)], ...], BeforeValidator(_comma_listed)]
 HeaderText = Annotated[str, AfterValidator(_header_text)]
 PrivateHosts = Annotated[bool | tuple[str, ...], BeforeValidator(_private)]

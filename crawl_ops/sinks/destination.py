@@ -1,15 +1,19 @@
 """Where an export goes. A file appears whole or not at all, and never among a crawl's own."""
 
+import fcntl
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from crawl_ops.errors import InputError
 from crawl_ops.storage.crawl import CURRENT, Crawl
 from crawl_ops.storage.filesystems.locations import open_filesystem
+
+_PARTIAL = ".tmp-export-"
 
 
 def open_destination(crawl: Crawl, name: str) -> AbstractContextManager[IO[bytes]]:
@@ -30,7 +34,8 @@ def open_local(crawl: Crawl, name: str) -> Iterator[IO[bytes]]:
         with given.open("wb") as stream:
             yield stream
         return
-    partial = path.with_name(f".tmp-{uuid.uuid4().hex}")
+    _remove_abandoned(path.parent)
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
     try:
         stream = partial.open("xb")
     except OSError as error:
@@ -39,14 +44,25 @@ def open_local(crawl: Crawl, name: str) -> Iterator[IO[bytes]]:
         ) from error
     try:
         with stream:
+            with suppress(OSError):  # Where files cannot be locked, none is taken for abandoned either.
+                fcntl.flock(stream, fcntl.LOCK_EX)
             if path.exists():
                 partial.chmod(path.stat().st_mode & 0o777)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(path)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Delete what killed exports have left. A running one locks its file before it writes to it."""
+    for partial in folder.glob(f"{_PARTIAL}*"):
+        with suppress(OSError), partial.open("rb") as file:
+            if (status := partial.stat()).st_size or abs(time.time() - status.st_mtime) > 60:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                partial.unlink()
 
 
 @contextmanager

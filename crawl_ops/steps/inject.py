@@ -6,13 +6,22 @@ from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.crawldb.due import DUE, due_params
 from crawl_ops.crawldb.holds import records_of, witnesses_sql
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, add_query, database, downloaded_sql, name_values, one, parquet
+from crawl_ops.storage.database import (
+    Database,
+    add_query,
+    count_rows,
+    database,
+    downloaded_sql,
+    name_values,
+    one,
+    parquet,
+)
 from crawl_ops.storage.manifest import File, Manifest
 from crawl_ops.storage.regions import regions_sql
 from crawl_ops.storage.schemas import CRAWLDB, KEYS
 from crawl_ops.storage.segments import SegmentFolder
 
-MAX_KNOWN_KEYS = 1_000_000
+MAX_KNOWN_KEYS = MAX_SEEN_HOSTS = 1_000_000
 _COLUMNS = "url, key, host, site, depth, hops, score, kind, signature, etag, last_modified, page_segment, incomplete"
 _COLUMNS += ", parent_text, repeats, text_signature, content_hash, reason_code, retries, last_fetch"
 
@@ -24,9 +33,11 @@ class Injected:
     known: File | None = None
     """Every URL that the master has on those hosts."""
     witnesses: File | None = None
+    seen: File | None = None
+    """Every host that the master has a URL on, for a split that looks out for new ones."""
 
     def files(self) -> list[File]:
-        return [file for file in (self.records, self.known, self.witnesses) if file]
+        return [file for file in (self.records, self.known, self.witnesses, self.seen) if file]
 
 
 def inject(crawl: Crawl, split: str) -> int:
@@ -40,7 +51,8 @@ def inject(crawl: Crawl, split: str) -> int:
             records = _records(crawl, db, master, planned, folder)
             follow, known = _known(crawl, db, master, planned, folder)
             witnesses = _witnesses(crawl, db, master, records, folder)
-            injected = crawl.write_once(folder.injected, Injected(records, follow, known, witnesses))
+            seen = _seen(crawl, db, master, folder) if planned.share.claim else None
+            injected = crawl.write_once(folder.injected, Injected(records, follow, known, witnesses, seen))
     return injected.records.rows
 
 
@@ -80,6 +92,17 @@ def _known(
     return hosts, add_query(
         crawl, db, f"SELECT url FROM {records} SEMI JOIN followed USING (host)", folder.path, "known-"
     )
+
+
+def _seen(crawl: Crawl, db: Database, master: Manifest, folder: SegmentFolder) -> File | None:
+    """Return the crawl's hosts, unless they are too many for memory."""
+    db.execute("CREATE TEMP TABLE seen (host VARCHAR)")
+    for region in master.regions():
+        db.execute(f"INSERT INTO seen SELECT DISTINCT host FROM {regions_sql(crawl, [region])}")
+        crawl.trim_cache()
+        if count_rows(db, "seen") > MAX_SEEN_HOSTS:
+            return None
+    return add_query(crawl, db, "FROM seen", folder.path, "seen-")
 
 
 def _witnesses(crawl: Crawl, db: Database, master: Manifest, records: File, folder: SegmentFolder) -> File | None:

@@ -17,6 +17,7 @@ from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import database, parquet
 from crawl_ops.storage.manifest import Manifest, Merge
 from crawl_ops.storage.regions import Edit, apply_edit, table_sql
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
@@ -52,11 +53,11 @@ def apply_segments(
     }
     # Where a seed's redirect adds a site, the other sites' pages may already link to it.
     widened = draft.scope_widened or bool(paths["sites"] and draft.rows("sites") > 1)
-    removed = {"removed_hosts": list(draft.removed_hosts)}
+    params = {"removed_hosts": list(draft.removed_hosts), "horizon": horizon()}
     with database(crawl) as db:
-        draft = apply_edit(crawl, db, draft, Edit("sites", paths["sites"], f"{NEW_SITES} WHERE {NOT_REMOVED}", removed))
+        draft = apply_edit(crawl, db, draft, Edit("sites", paths["sites"], f"{NEW_SITES} WHERE {NOT_REMOVED}", params))
         draft = apply_edit(crawl, db, draft, updates_edit(crawl, db, draft, paths["crawldb"], additions=additions))
-        draft = apply_edit(crawl, db, draft, Edit("hosts", paths["hosts"], NEWEST_STATES, removed))
+        draft = apply_edit(crawl, db, draft, Edit("hosts", paths["hosts"], NEWEST_STATES, params))
         states = f"(FROM {table_sql(crawl, draft, 'hosts')} SEMI JOIN {parquet(paths['hosts'], HOSTS)} USING (key))"
         draft = make_held_due(crawl, db, draft, states)
         draft = set_plugin_scores(crawl, db, draft, [each.segment for each in updates])

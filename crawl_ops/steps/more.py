@@ -36,8 +36,9 @@ def more(crawl: Crawl, chain: Chain, run_id: str) -> Decision:
     decision = crawl.write_once(run_path(run_id, "more"), _decide(crawl, chain, number))
     if decision.stopped:
         clear_request(crawl, chain)
-    if number and (decision.next is None or number % _CLEAN_EVERY == 0):
-        compact_if_due(crawl)
+    if decision.next is None or (number or 0) % _CLEAN_EVERY == 0:
+        if number:
+            compact_if_due(crawl)
         clean_up(crawl)
         drop_spent_reservations(crawl)
     return decision

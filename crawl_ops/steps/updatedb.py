@@ -4,22 +4,27 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from crawl_ops.batches.split import unfinished_split
 from crawl_ops.crawldb.discovery import admit_targets, edges_sql, trapped_sql
 from crawl_ops.crawldb.earlier_hashes import earlier_hashes
 from crawl_ops.crawldb.holds import believed_sql
 from crawl_ops.crawldb.hosts import latest_hosts
 from crawl_ops.crawldb.scores import shares_sql
-from crawl_ops.crawldb.sites import limits_of, load_scope, sites_table
+from crawl_ops.crawldb.sites import limits_of, load_scope, load_sites, sites_table
 from crawl_ops.crawldb.transitions import updates_sql
 from crawl_ops.errors import JobStreamError
 from crawl_ops.fetching.frontier import named_sitemaps
-from crawl_ops.fetching.robots import Rules
+from crawl_ops.fetching.jobs import Found
+from crawl_ops.fetching.robots import Rules, applicable, without_paths
 from crawl_ops.steps.fetch.parser_setup import parser_setup
 from crawl_ops.steps.inject import Injected
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, copy_to, count_rows, database, downloaded_sql, name_values, temp_table
+from crawl_ops.storage.database import Database, count_rows, database, downloaded_sql, temp_table
 from crawl_ops.storage.manifest import File, Manifest, Segment
+from crawl_ops.storage.regions import sorted_file
 from crawl_ops.storage.schemas import CHUNK, CRAWLDB, FETCHES
 from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.storage.statuses import Outcome, Reason
@@ -62,12 +67,11 @@ def updatedb(crawl: Crawl, split: str) -> int:
 
 def reduce_segment(crawl: Crawl, master: Manifest, segment: Segment) -> Updates:
     def save(query: str, prefix: str) -> File | None:
-        target = crawl.scratch()
-        rows = copy_to(db, target, f"FROM ({query}) ORDER BY key")
+        rows = pq.read_metadata(target := sorted_file(crawl, db, query)).num_rows
         return crawl.add(target, SegmentFolder(crawl, segment.name).path, rows, prefix) if rows else None
 
     with database(crawl) as db:
-        hosts = temp_table(db, "host_states", latest_hosts(crawl, [segment.name]))
+        hosts = f"({latest_hosts(crawl, [segment.name])})"
         attempts = downloaded_sql(crawl, [segment.fetches], FETCHES)
         last_attempts = f"""
             FROM {believed_sql(attempts, attempts)} WHERE outcome <> '{Outcome.INTERIM}'
@@ -79,7 +83,7 @@ def reduce_segment(crawl: Crawl, master: Manifest, segment: Segment) -> Updates:
         # A stand-in's links are set aside with it.
         believed = f"(FROM {chunks} WHERE key NOT IN (SELECT key FROM {outcomes} WHERE reason_code = '{Reason.HELD}'))"
         edges = edges_sql(believed, obey_nofollow=master.settings.scope.obey_nofollow)
-        all_edges = f"{edges} UNION ALL BY NAME {_sitemap_edges(db, master, hosts)}"
+        all_edges = f"{edges} UNION ALL BY NAME {_sitemap_edges(crawl, db, master, hosts)}"
         admitted, refused = admit_targets(crawl, db, master, all_edges, new_sites)
         refused += Counter({Refusal.TRAP: count_rows(db, f"{trapped_sql(chunks)} ANTI JOIN {admitted} USING (url)")})
         shares = shares_sql(f"FROM ({edges}) WHERE score <> 0", admitted)
@@ -140,13 +144,18 @@ def _redirected_seeds(
     return added, tuple(narrowed)
 
 
-def _sitemap_edges(db: Database, master: Manifest, hosts: str) -> str:
-    settings, urls = master.settings, []
-    scope = Scope(limits_of(settings), ())
-    query = f"SELECT r.origin, r.rules FROM (SELECT unnest(robots) AS r FROM {hosts}) WHERE r.rules ILIKE '%sitemap%'"
-    for origin, text in db.execute(query).fetchall() if settings.sitemaps.from_robots else ():
-        urls += named_sitemaps(Rules(text, settings.agent.name), origin, scope)
-    return f"SELECT target, 1 AS depth, 0 AS hops, true AS sitemap FROM {name_values(db, 'sitemaps', 'target', urls)}"
+def _sitemap_edges(crawl: Crawl, db: Database, master: Manifest, hosts: str) -> str:
+    agent, found = master.settings.agent.name, list[Found]()
+    named = f"(SELECT host, unnest(robots) AS r FROM {hosts}) WHERE r.rules ILIKE '%sitemap%'"
+    if master.settings.sitemaps.from_robots:
+        names = [host for (host,) in db.execute(f"SELECT host FROM {named}").fetchall()]
+        scope = Scope(limits_of(master.settings), load_sites(crawl, db, master, names))
+        result = db.execute(f"SELECT r.origin, r.rules FROM {named}")
+        for origin, text in iter(result.fetchone, None):
+            found += named_sitemaps(Rules(without_paths(applicable(text, agent)), agent), origin, scope)
+    columns = [[each.url for each in found], [each.site for each in found]]
+    db.register("sitemaps", pa.table(columns, pa.schema({"target": pa.string(), "site": pa.string()})))
+    return "SELECT target, site, 1 AS depth, 0 AS hops, true AS sitemap, true AS vouched FROM sitemaps"
 
 
 def _counts(db: Database, rows: str, column: str) -> dict[str, int]:

@@ -25,6 +25,7 @@ class _Label:
     """Written first, so that a backup that was cut short is known for one."""
 
     crawl_id: str
+    masterdir: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,25 @@ def open_backup(crawl: Crawl, location: str | None) -> Crawl:
     if location and (own.startswith(other) or other.startswith(own)):
         raise InputError(f"The backup {backup.location} and the crawl must not lie inside each other. Change -b.")
     if not (there and there.is_file()) and _label_of(backup):
+        _refuse_if_shared(crawl, backup)
         return backup
     if not backup.exists():
         backup.check_is_free()
     elif _earlier(backup) is None:
         raise InputError(f"{backup.location} is not a backup and holds other files. Move it away, or change -b.")
     return backup
+
+
+def _refuse_if_shared(crawl: Crawl, backup: Crawl) -> None:
+    """Refuse a backup that another crawl still uses. That of a crawl which is gone, or has moved on, is taken over."""
+    if (label := _label_of(backup)) is None or label.masterdir in ("", crawl.location):
+        return
+    with Crawl.at(label.masterdir) as other:
+        theirs, ours = _earlier(other), _earlier(crawl)
+        if not theirs or theirs.crawl_id != label.crawl_id or (ours and ours.commit_id == theirs.commit_id):
+            return  # The last is this crawl, by another path.
+        if (remembered_backup(other) or beside(other.location, "-backup")) == backup.location:
+            raise InputError(f"{backup.location} is the backup of {other.location}. Give each crawl its own -b.")
 
 
 def is_backup(crawl: Crawl) -> bool:
@@ -83,14 +97,17 @@ def back_up(crawl: Crawl, master: Manifest, location: str | None) -> None:
     if location:
         remember_backup(crawl, location)
     with open_backup(crawl, location) as backup:
+        # Of two crawls that find the folder empty at once, one gets it.
+        if not (backup.exists() or backup.create_record(_LABEL, _Label(master.crawl_id, crawl.location))):
+            _refuse_if_shared(crawl, backup)
         earlier, label = _earlier(backup), _label_of(backup)
         if earlier and not (label and _is_earlier_state(crawl, master, earlier)):
             _set_aside(backup, earlier.commit_id)
             earlier = None
         elif not earlier and label and label.crawl_id != master.crawl_id and backup.exists():
             _set_aside(backup, label.crawl_id)
-        if _label_of(backup) != _Label(master.crawl_id):
-            backup.write_record(_LABEL, _Label(master.crawl_id))
+        if _label_of(backup) != (own := _Label(master.crawl_id, crawl.location)):
+            backup.write_record(_LABEL, own)
         if earlier and earlier.version > master.version:  # A second runner has already gone further.
             return
         present = {info.path: info.size for info in backup.fs.list() if not _is_being_written(info)}
@@ -111,7 +128,7 @@ def back_up(crawl: Crawl, master: Manifest, location: str | None) -> None:
 
 def _is_being_written(info: FileInfo) -> bool:
     """Tell whether a second runner, which has joined the batch, may be writing this file."""
-    return "/.tmp-" in info.path and info.modified > time.time() - _WRITE_SECONDS
+    return "/.tmp-" in info.path and abs(time.time() - info.modified) < _WRITE_SECONDS
 
 
 def _label_of(backup: Crawl) -> _Label | None:

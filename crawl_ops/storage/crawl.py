@@ -99,6 +99,12 @@ class Crawl(Store):
         stub = {"format": FORMAT, "version": number, "commit_id": commit_id, "expired": True}
         self.fs.put(manifest_path(number), json.dumps(stub).encode())
 
+    def has_expired(self, number: int) -> bool:
+        """Tell a version that was given up on purpose from one that is lost."""
+        with suppress(MissingFileError, ValueError, AttributeError):
+            return json.loads(self.fs.read(manifest_path(number))).get("expired") is True
+        return False
+
     def commit(self, draft: Manifest) -> bool:
         """Make a draft the master, unless another writer has taken its version number."""
         known = {file.path for file in self._latest.files()} if self._latest else set()

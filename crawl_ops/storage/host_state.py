@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from crawl_ops.storage.database import Database, Params, run
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.schemas import HOSTS, micros
 from crawl_ops.urls.key import host_key
 
@@ -43,6 +44,15 @@ class HostState:
         self.updated_at = max(time.time(), (self.updated_at or 0) + 0.001)
         return replace(self, robots=dict(self.robots))
 
+    def without_future_times(self) -> "HostState":
+        """Return the state less what a clock that was ahead has put into it."""
+        now, latest = time.time(), horizon()
+        if (self.updated_at or 0) <= latest:
+            return self
+        future = [name for name in _TIMES if (getattr(self, name) or 0) > latest]
+        times: dict[str, Any] = {name: now if name == "held_since" else None for name in future}
+        return replace(self, **times, robots={})
+
 
 _TIMES = {field.name for field in HOSTS if pa.types.is_timestamp(field.type)}
 _PLAIN = [name for name in HostState.__slots__ if name != "robots"]
@@ -52,9 +62,11 @@ def read_states(db: Database, rows: str, params: Params | None = None) -> Iterat
     """Return the states in some rows of the hosts table, given as SQL."""
     columns = ", ".join(f"seconds({name})" if name in _TIMES else name for name in _PLAIN)
     query = f"SELECT {columns}, [(r.origin, r.rules, seconds(r.expires)) FOR r IN robots] FROM ({rows})"
-    for *plain, robots in run(db, query, params).fetchall():
+    for *plain, robots in iter(run(db, query, params).fetchone, None):
         state = HostState(*plain)
-        state.robots = {origin: Robots(rules, expires) for origin, rules, expires in robots or ()}
+        state.robots = {
+            origin: Robots(rules, expires) for origin, rules, expires in robots or () if expires > time.time()
+        }
         yield state
 
 

@@ -12,6 +12,7 @@ from typing import Self
 
 from crawl_ops.errors import DamageError, JobStreamError
 from crawl_ops.processes import birth_of, is_alive
+from crawl_ops.storage.schedule import horizon
 from crawl_ops.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -135,7 +136,7 @@ _held: set[str] = set()
 
 
 def _is_live(holder: Holder) -> bool:
-    if holder.expires < time.time():
+    if not time.time() <= holder.expires <= horizon():
         return False
     machine, _, birth = holder.machine.rpartition("/")
     if machine != _machine():

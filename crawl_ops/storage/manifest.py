@@ -37,6 +37,7 @@ class Region:
     """Of a crawldb region: records by status, and `pages`."""
     earliest_due: float | None = None
     latest_due: float | None = None
+    last_fetch: float | None = None
 
 
 @dataclass(frozen=True)

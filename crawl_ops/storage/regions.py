@@ -1,10 +1,14 @@
 """Sorted tables cut into regions, and the one way in which they change."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+import pyarrow.parquet as pq
 
 from crawl_ops.storage.database import (
     Database,
@@ -23,6 +27,8 @@ from crawl_ops.storage.schedule import DUE_FROM
 from crawl_ops.storage.schemas import SCHEMAS, sql_type
 from crawl_ops.storage.statuses import Status
 from crawl_ops.storage.store import Store
+
+T = TypeVar("T")
 
 REGION_ROWS = 1_000_000
 _SAMPLES_A_REGION = 100
@@ -50,9 +56,43 @@ class Edit:
 
 def sorted_file(store: Store, db: Database, query: str, params: Params | None = None) -> Path:
     """Write a query's rows as a file for an Edit."""
-    target = store.scratch()
-    copy_to(db, target, f"FROM ({query}) ORDER BY key", params)
+
+    def write(low: str, high: str) -> Path:
+        piece, within = store.scratch(), "true" if (low, high) == ("", LAST_KEY) else _IN_RANGE
+        copy_to(db, piece, f"FROM ({query}) WHERE {within} ORDER BY key", {**(params or {}), "low": low, "high": high})
+        return piece
+
+    pieces = _in_pieces(db, write, "", LAST_KEY, lambda: f"({query})", params)
+    if len(pieces) == 1:
+        return pieces[0]
+    with pq.ParquetWriter(target := store.scratch(), pq.read_schema(pieces[0]), compression="zstd") as writer:
+        for piece in pieces:
+            writer.write_table(pq.read_table(piece))
+            piece.unlink()
     return target
+
+
+def _in_pieces(
+    db: Database,
+    work: Callable[[str, str], T],
+    low: str,
+    high: str,
+    rows: Callable[[], str],
+    params: Params | None = None,
+) -> list[T]:
+    """Do some work on a range of keys. If its `rows` are too wide for memory, halve it until they fit.
+
+    DuckDB spills many narrow rows to disk, but not a few thousand wide ones, so a count of bytes would not tell.
+    """
+    try:
+        return [work(low, high)]
+    except duckdb.OutOfMemoryException:
+        keys = f"SELECT key FROM {rows()} WHERE {_IN_RANGE}"
+        query = f"SELECT quantile_disc(key, 0.5) FROM ({keys}) WHERE key > (SELECT min(key) FROM ({keys}))"
+        (middle,) = one(db, query, {**(params or {}), "low": low, "high": high})
+        if middle is None:
+            raise
+    return [*_in_pieces(db, work, low, middle, rows, params), *_in_pieces(db, work, middle, high, rows, params)]
 
 
 def table_sql(store: Store, master: Manifest, table: str = "crawldb") -> str:
@@ -110,23 +150,25 @@ def edit_region(
 
     It needs nothing but its arguments, so another process can run it.
     """
-    regions: list[Region] = []
-    feed: list[File] = []
-    is_cut = len(bounds) > 2
-    for low, high in pairwise(bounds):
-        span = {**(edit.params or {}), "low": low, "high": high}
-        changed, old = None, ""
+
+    def old_rows() -> str:
+        # Verified, or a rewrite would give damaged rows a good checksum.
+        return regions_sql(store, [region] if region else [], edit.table, verify=True)
+
+    def edit_range(low: str, high: str) -> tuple[list[Region], list[File]]:
+        span, is_cut = {**(edit.params or {}), "low": low, "high": high}, (low, high) != (bounds[0], bounds[-1])
         if count_rows(db, temp_table(db, "edits", f"FROM {parquet(edit.files)} WHERE {_IN_RANGE}", span)) or is_cut:
-            # Verified, or a rewrite would give damaged rows a good checksum.
-            old = regions_sql(store, [region] if region else [], edit.table, verify=True)
-            changed = _changed_rows(db, edit, old, span)
-        if changed and (count_rows(db, changed) or is_cut):
-            regions += _rewrite(store, db, edit.table, old, changed, span)
-            if edit.table == "crawldb" and count_rows(db, changed):
-                feed.append(_write_changes(store, db, changed))
-        elif region:
-            regions.append(region)
-    return regions, feed
+            changed = _changed_rows(db, edit, old := old_rows(), span)
+            if (changes := count_rows(db, changed)) or is_cut:
+                regions = list(_rewrite(store, db, edit.table, old, changed, span))
+                return regions, [_write_changes(store, db, changed)] if edit.table == "crawldb" and changes else []
+        return [region] if region else [], []
+
+    def keys() -> str:
+        return f"(SELECT key FROM {old_rows()} UNION ALL SELECT key FROM {parquet(edit.files)})"
+
+    pieces = [piece for low, high in pairwise(bounds) for piece in _in_pieces(db, edit_range, low, high, keys)]
+    return [each for regions, _ in pieces for each in regions], [each for _, feed in pieces for each in feed]
 
 
 def _sample_keys(db: Database, files: Sequence[Path]) -> list[str]:
@@ -192,9 +234,10 @@ def describe_region(store: Store, db: Database, table: str, source: Path, rows: 
     if table != "crawldb":
         return Region(store.add(source, table, rows), first, last)
     query = f"""
-        SELECT status, count(*), count(page_segment), min({DUE_FROM}), max(seconds(next_fetch))
+        SELECT status, count(*), count(page_segment), min({DUE_FROM}), max(seconds(next_fetch)),
+               max(seconds(last_fetch))
         FROM {parquet([source])} GROUP BY status ORDER BY status"""
-    statuses, counts, pages, earliest, latest = zip(*db.execute(query).fetchall(), strict=True)
+    statuses, counts, pages, earliest, latest, fetched = zip(*db.execute(query).fetchall(), strict=True)
     return Region(
         store.add(source, table, rows),
         first,
@@ -202,6 +245,7 @@ def describe_region(store: Store, db: Database, table: str, source: Path, rows: 
         counts={**dict(zip(statuses, counts, strict=True)), "pages": sum(pages)},
         earliest_due=min((due for due in earliest if due is not None), default=None),
         latest_due=max((due for due in latest if due is not None), default=None),
+        last_fetch=max(filter(None, fetched), default=None),
     )
 
 

@@ -1,5 +1,6 @@
-"""Clean-up: files that no kept version and no open batch needs go after a day."""
+"""Clean-up: files that no kept version and no open batch needs go after a day, and the records of runs after 30."""
 
+import re
 import time
 
 from crawl_ops.batches.batch import open_batch, read_batch, read_staged
@@ -13,45 +14,61 @@ from crawl_ops.storage.segments import SegmentFolder
 from crawl_ops.storage.store import OWN_SCRATCH
 
 GRACE_SECONDS = DAY
+RECORD_SECONDS = 30 * DAY
+KEPT_BATCHES = 100
+"""The dashboard charts their reports."""
 _SWEPT = ("segments", "changes", "plans", "leases")
 _STUB_BYTES = 200
+_OF_A_BATCH = re.compile(r"batches/(\d+)(-\w+)?\.json")
 
 
-def clean_up(crawl: Crawl, grace: float = GRACE_SECONDS) -> int:
-    """Delete old files and return the bytes freed. Keep the master, the versions around its last merge, and any
-    that was the master within `grace`, since a reader may still be using it."""
-    cutoff, master = time.time() - grace, crawl.current()
-    files = list(crawl.fs.list())
+def clean_up(crawl: Crawl, grace: float = GRACE_SECONDS, *, master_only: bool = False) -> int:
+    """Delete old files and return the bytes freed.
+
+    Keep the master, the versions around its last merge, and any that was the master within `grace`, since a reader may
+    still be using it. With `master_only`, the files of those earlier versions go at once.
+    """
+    master, files = crawl.current(), list(crawl.fs.list())
     needed = {file.path for file in master.files()}
     folders = _working_folders(crawl, master, files)
     swept = {*_SWEPT, *master.tables, "crawldb", "hosts", "sites"}
-    old = [
-        info
+    old = {
+        info.path
         for info in files
-        if info.modified < cutoff
-        and (info.path.partition("/")[0] in swept or _is_leftover(info.path, master))
+        if _is_older(info, grace)
+        and (info.path.partition("/")[0] in swept or _is_leftover(info, master))
         and info.path not in needed
         and info.path.rpartition("/")[0] not in folders
-    ]
-    versions = {
-        int(info.path[9:-5]): info for info in files if info.path[9:-5].isdigit() and info.path[:9] == "versions/"
     }
     # An expired manifest was written when it expired, which says nothing of its commit.
-    recent = {number for number, info in versions.items() if info.modified >= cutoff and info.size > _STUB_BYTES}
-    kept = {number for number in versions if number >= master.version or number + 1 in recent}
-    kept |= {master.last_merge.version - 1, master.last_merge.version} & versions.keys() if master.last_merge else set()
-    for number in kept if old else ():
-        if version := crawl.kept_version(number):
-            needed.update(file.path for file in version.files())
-    if old and (staged := read_staged(crawl, master.closed_batch + 1)):
+    whole = {
+        int(info.path[9:-5]): info
+        for info in files
+        if info.path[9:-5].isdigit() and info.path[:9] == "versions/" and info.size > _STUB_BYTES
+    }
+    kept = {number for number in whole if number >= master.version}
+    if not master_only:
+        kept |= {number - 1 for number, info in whole.items() if not _is_older(info, grace)}
+        kept |= {master.last_merge.version - 1, master.last_merge.version} if master.last_merge else set()
+    expiring = {}
+    for version in filter(None, map(crawl.kept_version, sorted(whole.keys() - kept))):
+        expiring[version.version] = version.commit_id
+        old.update(file.path for file in (version.files() if master_only else ()))
+    for version in filter(None, map(crawl.kept_version, kept & whole.keys() if old else ())):
+        needed.update(file.path for file in version.files())
+    if old and (staged := read_staged(crawl, master.closed_batch + 1)) and staged.version > master.version:
         needed.update(file.path for file in staged.files())
-    for number in sorted(versions.keys() - kept):
-        if versions[number].size > _STUB_BYTES and (version := crawl.kept_version(number)):
-            crawl.expire(number, version.commit_id)
-    gone = [info for info in old if info.path not in needed]
-    for info in gone:
+    gone = [info for info in files if info.path in old and info.path not in needed]
+    for info in gone:  # First, since even a stub needs room.
         crawl.fs.delete(info.path)
+    for number, commit_id in expiring.items():
+        crawl.expire(number, commit_id)
     return sum(info.size for info in gone)
+
+
+def _is_older(info: FileInfo, seconds: float) -> bool:
+    """A file from more than a day ahead was written by a wrong clock, so it may be of any age."""
+    return not -DAY <= time.time() - info.modified <= seconds
 
 
 def _working_folders(crawl: Crawl, master: Manifest, files: list[FileInfo]) -> set[str]:
@@ -74,8 +91,10 @@ def _working_folders(crawl: Crawl, master: Manifest, files: list[FileInfo]) -> s
     return folders
 
 
-def _is_leftover(path: str, master: Manifest) -> bool:
-    if path.startswith(OWN_SCRATCH) or "/.tmp-" in f"/{path}":
+def _is_leftover(info: FileInfo, master: Manifest) -> bool:
+    if info.path.startswith(OWN_SCRATCH) or "/.tmp-" in f"/{info.path}":
         return True
-    number = path.removeprefix("batches/").removesuffix("-staged.json")
-    return number.isdigit() and int(number) <= master.closed_batch
+    if found := _OF_A_BATCH.fullmatch(info.path):
+        since = master.closed_batch - int(found[1])
+        return since >= 0 if found[2] == "-staged" else since >= KEPT_BATCHES and _is_older(info, RECORD_SECONDS)
+    return info.path.startswith("runs/") and _is_older(info, RECORD_SECONDS)

@@ -105,7 +105,7 @@ def _compact(crawl: Crawl, choose: Choice, slice_rows: int) -> Compaction | None
 def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: int) -> Compaction | None:
     """Copy the live pages, then commit, so that a race with a merge costs only the change of pointers."""
     master = crawl.current()
-    live = _live_pages(crawl, db, master)
+    live = live_pages(crawl, db, master)
     if not (old := tuple(choose(master, live))):
         return None
     names = tuple(segment.name for segment in old)
@@ -128,7 +128,7 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
         if not set(old) <= set(draft.segments):
             raise OvertakenError
         pointed = apply_edit(crawl, db, draft, Edit("crawldb", [moves], select))
-        if draft.regions() != master.regions() and _live_pages(crawl, db, pointed).keys() & names:
+        if draft.regions() != master.regions() and live_pages(crawl, db, pointed).keys() & names:
             raise OvertakenError
         others = tuple(segment for segment in draft.segments if segment.name not in names)
         place = draft.segments.index(old[0])
@@ -141,7 +141,7 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
     return done
 
 
-def _live_pages(crawl: Crawl, db: Database, master: Manifest) -> dict[str, int]:
+def live_pages(crawl: Crawl, db: Database, master: Manifest) -> dict[str, int]:
     live: Counter[str] = Counter()
     for region in master.regions():
         query = f"SELECT page_segment, count(*) FROM {regions_sql(crawl, [region])} GROUP BY 1"

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from crawl_ops.urls.domains import domain_of
 from crawl_ops.urls.key import host_of
 from crawl_ops.urls.normalise import normalise, normalise_host
-from crawl_ops.urls.patterns import Pattern, compile_pattern, compile_rewrite
+from crawl_ops.urls.patterns import compile_pattern, compile_rewrite, compile_set
 from crawl_ops.urls.refusal import Refusal
 
 _SESSIONS = "jsessionid phpsessid aspsessionid* bv_sessionid cfid cftoken oscsid zenid"
@@ -25,8 +26,10 @@ _PATH_PARAMETER = re.compile(r";([^;/=]+=[^;/]*)")
 
 
 class _Rule(NamedTuple):
+    """Lines of regex-urlfilter.txt that follow each other and say the same."""
+
     accepts: bool
-    pattern: Pattern
+    matches: Callable[[str], bool]
     site: str | None
 
 
@@ -58,6 +61,9 @@ class UrlRules:
 
     def substitute(self, text: str) -> str:
         """The rewrites alone, on any text. One that runs out of time changes nothing."""
+        with suppress(TimeoutError):
+            if not self._is_rewritten(text):
+                return text
         for replace in self._rewrites:
             with suppress(TimeoutError):
                 text = replace(text)
@@ -73,9 +79,9 @@ class UrlRules:
         if self.max_repeats and _repeats_more_than(url, self.max_repeats):
             return Refusal.REPEATED_SEGMENTS
         try:
-            if self.exclude and any(pattern.search(url) for pattern in self._exclude):
+            if self.exclude and self._exclude(url):
                 return Refusal.EXCLUDED
-            if self.include and not any(pattern.search(url) for pattern in self._include):
+            if self.include and not self._include(url):
                 return None if entry_point else Refusal.NOT_INCLUDED
             if self.rules and self._rules and not _first_match_accepts(self._rules, url):
                 return Refusal.RULE
@@ -104,16 +110,20 @@ class UrlRules:
         return lambda pair: names(pair.partition("=")[0]) or pairs(pair)
 
     @cached_property
-    def _include(self) -> list[Pattern]:
-        return [compile_pattern(text) for text in self.include]
+    def _include(self) -> Callable[[str], bool]:
+        return compile_set(self.include)
 
     @cached_property
-    def _exclude(self) -> list[Pattern]:
-        return [compile_pattern(text) for text in self.exclude]
+    def _exclude(self) -> Callable[[str], bool]:
+        return compile_set(self.exclude)
 
     @cached_property
     def _rules(self) -> list[_Rule]:
         return _read_rules(self.rules)
+
+    @cached_property
+    def _is_rewritten(self) -> Callable[[str], bool]:
+        return compile_set([pattern for pattern, _ in self.rewrites])
 
     @cached_property
     def _rewrites(self) -> list[Callable[[str], str]]:
@@ -158,11 +168,12 @@ def _occurs_more_than(parts: list[str], limit: int) -> bool:
 
 
 def _read_rules(lines: Iterable[str]) -> list[_Rule]:
-    rules, site = [], None
+    rules: list[tuple[bool, str | None, str]] = []
+    site = None
     for line in lines:
         sign, rest = line[:1], line[1:].rstrip("\r\n")
         if sign in ("+", "-"):
-            rules.append(_Rule(sign == "+", compile_pattern(rest), site))
+            rules.append((sign == "+", site, rest))
         elif sign == ">":
             site = normalise_host(rest)
             if site is None:
@@ -171,12 +182,13 @@ def _read_rules(lines: Iterable[str]) -> list[_Rule]:
             site = None
         elif sign not in ("#", " ") and line.strip():
             raise ValueError(f'"{line}" is not a rule; start it with + to accept or - to reject')
-    return rules
+    runs = groupby(rules, lambda rule: rule[:2])
+    return [_Rule(accepts, compile_set([rule[2] for rule in run]), site) for (accepts, site), run in runs]
 
 
 def _first_match_accepts(rules: list[_Rule], url: str) -> bool:
-    for accepts, pattern, site in rules:
-        if (site is None or _is_on(site, host_of(url))) and pattern.search(url):
+    for accepts, matches, site in rules:
+        if (site is None or _is_on(site, host_of(url))) and matches(url):
             return accepts
     return False
 

@@ -6,7 +6,7 @@ the `regex` package, under a time limit.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 TIME_LIMIT = 0.1
 # `regex` unrolls counted repeats while it compiles, where its time limit does not apply.
 _MOST_UNROLLED = 200_000
+_SET_MEMORY = 64 * 2**20
 
 _JAVA_ESCAPE = re.compile(r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\k<(?P<name>\w+)>|\\.", re.DOTALL)
 # Java's [a-z&&[^b]] and [a[0-9]], which RE2 would accept and read as something else.
@@ -30,14 +31,36 @@ class Pattern:
     sub: Callable[[Callable[[Any], str], str], str]
     groups: int
     names: dict[str, int]
+    is_linear: bool = False
 
 
 @lru_cache(1024)
 def compile_pattern(text: str) -> Pattern:
     """Raises ValueError with the cause if `text` is not a regular expression."""
     source = _JAVA_ESCAPE.sub(_translate_escape, text)
-    linear = None if _NESTED_CLASS.search(re.sub(r"\\.", "_", source)) else _compile_linear(source)
-    return linear or _compile_backtracking(source, text)
+    return _compile_linear(source) or _compile_backtracking(source, text)
+
+
+def compile_set(texts: Sequence[str]) -> Callable[[str], bool]:
+    """Return a test of whether any of some patterns matches. Those that RE2 takes are tried in one pass."""
+    linear, searches = [], []
+    for text in texts:
+        if compile_pattern(text).is_linear:
+            linear.append(_JAVA_ESCAPE.sub(_translate_escape, text))
+        else:
+            searches.append(compile_pattern(text).search)
+    searches[:0] = _as_one(linear)
+    return lambda subject: any(search(subject) for search in searches)
+
+
+def _as_one(sources: list[str]) -> list[Callable[[str], object]]:
+    # RE2's own Set says "no match" when it runs out of memory. An alternation falls back on a slower engine.
+    if not sources:
+        return []
+    if joined := _compile_re2("|".join(f"(?:{source})" for source in sources), never_capture=True, max_mem=_SET_MEMORY):
+        return [joined.search]
+    half = len(sources) // 2  # They are too large together, or two have a group of one name.
+    return _as_one(sources[:half]) + _as_one(sources[half:]) if half else [compile_pattern(sources[0]).search]
 
 
 def _translate_escape(match: re.Match[str]) -> str:
@@ -47,15 +70,20 @@ def _translate_escape(match: re.Match[str]) -> str:
 
 
 def _compile_linear(source: str) -> Pattern | None:
+    return None if _NESTED_CLASS.search(re.sub(r"\\.", "_", source)) else _compile_re2(source)
+
+
+def _compile_re2(source: str, **settings: object) -> Pattern | None:
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
-    options.log_errors = False
+    for name, value in {"log_errors": False, **settings}.items():
+        setattr(options, name, value)
     try:
         compiled = re2.compile(source, options)
     except (re2.error, UnicodeError):
         return None
-    return Pattern(compiled.search, compiled.sub, compiled.groups, dict(compiled.groupindex))
+    return Pattern(compiled.search, compiled.sub, compiled.groups, dict(compiled.groupindex), is_linear=True)
 
 
 def _compile_backtracking(source: str, text: str) -> Pattern:

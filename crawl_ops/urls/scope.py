@@ -154,13 +154,23 @@ class Scope:
         return self._domains.get((domain_of(host), port)) if self._domains else None
 
     def admit(
-        self, url: str, depth: int, source: str | None = None, *, hops: int = 0, sitemap: bool = False
+        self,
+        url: str,
+        depth: int,
+        source: str | None = None,
+        *,
+        hops: int = 0,
+        sitemap: bool = False,
+        vouched: bool = False,
     ) -> Site | Refusal:
-        """The site that a URL joins, or why it stays out. `source` names the site of the page that links to it."""
+        """The site that a URL joins, or why it stays out. `source` names the site of the page that links to it.
+
+        A sitemap is `vouched` for if that site's robots.txt or one of its sitemaps names it. It may lie on any host.
+        """
         site = self.site_for(url, sitemap=sitemap)
         if site is None:
             site = self.named(source)
-            if site is None or not self.is_open(site):
+            if site is None or not (self.is_open(site) or (sitemap and vouched)):
                 return Refusal.OUT_OF_SCOPE
         if refusal := self.limits.rules.refusal(url, entry_point=depth == 0 or sitemap):
             return refusal

@@ -99,7 +99,7 @@ def test_a_scheduled_chain_finds_the_news_through_seeds_sitemaps_and_feeds(web, 
         web.route(A, "/map.xml", body=f"<urlset>{entries}<url><loc>{quiet}</loc></url></urlset>")
 
     edited, quiet, news, item = (web.page(A, path) for path in ("/edited", "/quiet", "/news", "/item"))
-    web.robots(A, "Sitemap: /index.xml\nSitemap: " + web.url("elsewhere.localhost", "/map.xml"))
+    web.robots(A, "Sitemap: /index.xml")
     web.route(
         A, "/index.xml", body=f"<sitemapindex><sitemap><loc>{web.url(A, '/map.xml')}</loc></sitemap></sitemapindex>"
     )

@@ -4,8 +4,10 @@ import random
 import tracemalloc
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from crawl_ops.fetching.robots import MAX_BYTES, Rules, decode
+from crawl_ops.fetching.robots import KEPT_BYTES, MAX_BYTES, Rules, applicable, decode, is_for, to_keep
 from tests.support.folders import SHARED
 
 SUITE = SHARED / "conformance/robots/cases.json"
@@ -15,7 +17,7 @@ SITE = "http://a.example"
 
 
 def allows(body, path):
-    return Rules(decode(body), "JobStream").allows(SITE + path)
+    return Rules(applicable(decode(body), "JobStream"), "JobStream").allows(SITE + path)
 
 
 @pytest.mark.skipif(not SUITE.exists(), reason="needs ../shared/conformance")
@@ -23,7 +25,8 @@ def test_googles_suite_passes_but_for_its_outdated_cases():
     cases = {n: case for n, case in enumerate(json.loads(SUITE.read_bytes())) if case["test_type"] == "STANDARD"}
 
     def passes(case):
-        rules = Rules(decode(base64.b64decode(case["robotstxt_base64"])), case["useragent"])
+        text = decode(base64.b64decode(case["robotstxt_base64"]))
+        rules = Rules(applicable(text, case["useragent"]), case["useragent"])
         return rules.allows(case["url"]) == (case["expected"].lower() == "allowed")
 
     assert len(cases) == 378
@@ -93,3 +96,23 @@ def test_random_bytes_decode_to_storable_text_and_parse():
         rules = Rules(f"User-agent: *\n{text}", "JobStream")
         assert rules.allows(f"{SITE}/robots.txt")
         assert rules.allows(f"{SITE}//[%FF?$") in (True, False)
+
+
+LINES = "User-agent: *|user agent jobstream|User-agent: other|User-agent:|Disallow: /a|disalow /b # why|Disallow:"
+LINES += "|Allow: /a/b|Crawl-delay: 3|crawl delay 5|Sitemap: /map.xml|Host: a.example|Noindex: /a|<p>Hello|# note|"
+
+
+@given(st.lists(st.sampled_from(LINES.split("|")), max_size=12))
+def test_the_applicable_rules_say_what_the_whole_file_does(lines):
+    def reading(text):
+        rules = Rules(text, "JobStream")
+        return rules.crawl_delay, rules.sitemaps, [rules.allows(SITE + path) for path in ("/a", "/a/b", "/b")]
+
+    assert reading(applicable("\n".join(lines), "JobStream")) == reading("\n".join(lines))
+
+
+def test_kept_rules_serve_only_their_own_agent_and_only_if_they_are_whole():
+    short, long = (applicable("User-agent: *\n" + "Disallow: /a\n" * count, "JobStream") for count in (1, KEPT_BYTES))
+    assert [is_for(to_keep(short), "JobStream"), is_for(to_keep(short), "Other")] == [True, False]
+    assert not is_for(to_keep(long), "JobStream") and len(to_keep(long)) < 100
+    assert applicable("<html><p>Not found: sorry", "JobStream") == ""

@@ -95,3 +95,19 @@ def test_a_backup_that_is_not_ours_is_set_aside(made, tmp_path, case):
     assert listing(aside) == before
     assert Crawl.open(folder).current() == crawl.current()
     assert not check(Crawl.open(folder)).damage
+
+
+@pytest.mark.parametrize("second", ["another crawl", "a copy"])
+def test_two_crawls_cannot_share_a_backup(web, tmp_path, second):
+    seed = web.page("a.localhost")
+    jobstream("run", seed, "-b", "safe", *QUICK, cwd=tmp_path)
+    if second == "a copy":
+        shutil.copytree(tmp_path / "crawl", tmp_path / "other")
+        jobstream("run", "--adddays", 31, *QUICK, cwd=tmp_path)
+    before = listing(tmp_path / "safe")
+    said = jobstream("run", "-m", "other", seed, "-b", "safe", *QUICK, cwd=tmp_path, code=2).stderr
+    assert f"is the backup of {tmp_path / 'crawl'}" in said
+    assert listing(tmp_path / "safe") == before and not list(tmp_path.glob("safe-*"))
+    jobstream("run", "-b", "elsewhere", *QUICK, cwd=tmp_path)
+    jobstream("run", "-m", "other", seed, "-b", "safe", "--adddays", 99, *QUICK, cwd=tmp_path)
+    assert Crawl.open(tmp_path / "safe").current().crawl_id == Crawl.open(tmp_path / "other").current().crawl_id

@@ -1,5 +1,6 @@
 import os
 
+from crawl_ops.batches.batch import batch_path
 from crawl_ops.batches.chain import Chain
 from crawl_ops.recovery.check import check
 from crawl_ops.steps.inject import inject
@@ -59,3 +60,18 @@ def test_an_open_batch_is_kept_whatever_its_age_and_damage_elsewhere(crawl):
     age(crawl)
     clean_up(crawl)
     assert working <= paths(crawl)
+
+
+def test_the_records_of_old_runs_and_batches_go(crawl, monkeypatch):
+    monkeypatch.setattr("crawl_ops.upkeep.cleanup.KEPT_BATCHES", 1)
+    records = {path for path in paths(crawl) if path.startswith(("runs/", "batches/")) and "staged" not in path}
+    age(crawl)
+    clean_up(crawl)
+    assert records <= paths(crawl)
+    for _ in range(15):
+        age(crawl)
+    clean_up(crawl)
+    last = crawl.current().closed_batch
+    assert last > 1 and records & paths(crawl) == {batch_path(last), batch_path(last, "report")}
+    assert not check(crawl).damage
+    assert plan(crawl, Chain.begin(adddays=400), "a new run").number == last + 1

@@ -41,6 +41,8 @@ class ParserSetup:
     sites: tuple[Site, ...] = ()
     follow: frozenset[str] = frozenset()
     """The hosts whose links the loop wants to hear of."""
+    follow_others: bool = False
+    """It wants to hear of the links to other hosts too, since those may be new."""
     main_content: Mapping[str, MainContentOptions] | None = None
     """By host, and under "" for all others."""
     noise: tuple[str, ...] = ()

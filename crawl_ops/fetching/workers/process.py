@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -79,7 +80,7 @@ class LinkReporter:
 
     def new_links(self, row: Row) -> list[tuple[Any, ...]]:
         scope, site, depth = self._scope, row["site"], row["depth"] + 1
-        if not self._setup.follow or row["reason_code"] == Reason.TRAP:
+        if not (self._setup.follow or self._setup.follow_others) or row["reason_code"] == Reason.TRAP:
             return []
         if row["redirect"] and row["http_status"] < 300:  # A refresh; the loop has seen the others.
             found = admitted_redirect(scope, row["redirect"], site, row["depth"], row["hops"], row["score"], "page")
@@ -91,14 +92,17 @@ class LinkReporter:
         if len(seen) > _REMEMBERED_LINKS:
             seen.clear()
         obey_nofollow, new, kept = self._setup.obey_nofollow, [], 0
+        vouched, deadline = row["kind"] == "sitemap", time.monotonic() + self._setup.timeout / 4
         for target, _, nofollow, sitemap, _ in row.get("links") or ():
             if nofollow and obey_nofollow:
                 continue
             admitted = seen.get(target)
             if admitted is None:
-                joins = scope.admit(target, depth, site, sitemap=sitemap)
+                if time.monotonic() > deadline:  # Slow patterns must not cost the page. updatedb reads the rest.
+                    break
+                joins = scope.admit(target, depth, site, sitemap=sitemap, vouched=vouched)
                 admitted = seen[target] = not isinstance(joins, str)
-                if not isinstance(joins, str) and host_of(target) in self._setup.follow:
+                if not isinstance(joins, str) and (self._setup.follow_others or host_of(target) in self._setup.follow):
                     new.append((target, joins.url, "sitemap" if sitemap else "page"))
             kept += admitted
         parent = row["text_signature"], row.get("repeats")

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from crawl_ops.batches.batch import open_batch, read_batch, running_chain
+from crawl_ops.batches.progress import progress
 from crawl_ops.batches.reservations import open_reservations
 from crawl_ops.batches.split import Split, unfinished_split
 from crawl_ops.batches.stop import stop_requested
@@ -17,6 +18,7 @@ from crawl_ops.errors import JobStreamError, StorageError
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.hosts import Hosts
 from crawl_ops.fetching.loop import FetchLoop
+from crawl_ops.fetching.tail import Tail
 from crawl_ops.fetching.witnesses import Witnesses
 from crawl_ops.steps.fetch.checkpoints import Checkpointer
 from crawl_ops.steps.fetch.parser_setup import parser_setup
@@ -98,6 +100,9 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
         known = arrow(db, f"SELECT url FROM {downloaded_sql(crawl, [inputs.known], CRAWLDB)}")["url"]
         room = split.share.room - inputs.records.rows
         frontier = Frontier(scope, follow, set(known.to_pylist()), room, split.share.budgets)
+        if split.share.claim and inputs.seen and settings.fetch.follow:
+            seen = arrow(db, f"SELECT host FROM {downloaded_sql(crawl, [inputs.seen], CRAWLDB)}")["host"]
+            frontier.watch_new_hosts(split.share.claim, [*seen.to_pylist(), *master.removed_hosts])
         saved = SavedWork(crawl, db, listed, checkpoints.chunks, frontier)
         checkpoints.earlier = saved.outcomes
         beside = batch.splits if batch else {split.name, *(each.segment for each in open_reservations(crawl, master))}
@@ -109,15 +114,19 @@ def _request_all(crawl: Crawl, split: Split, lease: Lease, checkpoints: Checkpoi
         most = pages_left(crawl, db, batch, chain, checkpoints.chunks) if batch and chain and is_taken_up else None
         jobs, links = saved.remaining_jobs(most), saved.followed_links(master)
         setup = replace(parser_setup(crawl, settings, split.name), changed_texts=saved.changed_texts())
-    setup = replace(setup, sites=tuple(sites) if follow else (), follow=follow)
+    others = frontier.claim is not None
+    setup = replace(setup, sites=tuple(sites) if follow or others else (), follow=follow, follow_others=others)
+    found_beside = sum(each.new_hosts for each in progress(crawl) if each.name != split.name)
+    tail = Tail(settings.fetch.time_limit, split.share.later_hosts, found_beside) if chain and chain.may_go_on else None
     ahead = max(0.0, moment.now - time.time()) if moment else 0.0
     hosts = Hosts(settings, states, queues, just_used=lease.inherited)
     with _saving(checkpoints, hosts):
-        done = FetchLoop(settings, setup, hosts, frontier, checkpoints, queues, witnesses, ahead).run(
-            jobs, links, seconds
-        )
+        loop = FetchLoop(settings, setup, hosts, frontier, checkpoints, witnesses, ahead)
+        done = loop.run(jobs, links, seconds, tail)
     if not done:
-        why = "as asked" if checkpoints.stop_now else "out of time"
+        why = (
+            "as asked" if checkpoints.stop_now else "since other hosts are waiting" if loop.made_way else "out of time"
+        )
         log.info("%s ends early, %s. The rest stays due.", split.name, why)
 
 

@@ -62,11 +62,13 @@ class Checkpointer:
     def save_hosts(self, states: Sequence[HostState]) -> None:
         self._writer.submit(self._guarded, lambda: self._write_hosts(states))
 
-    def report(self, tally: Mapping[str, int], queued: int) -> None:
+    def report(self, tally: Mapping[str, int], queued: int, new_hosts: int) -> None:
         good, bad = (sum(tally.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, FAILED))
         old_good, old_bad = (sum(self.earlier.get(outcome, 0) for outcome in kinds) for kinds in (_GOOD, FAILED))
         rate = (good + bad) / max(time.monotonic() - self._began, 0.25)
-        self._progress = replace(self._progress, pages=good + old_good, errors=bad + old_bad, queued=queued, rate=rate)
+        self._progress = replace(
+            self._progress, pages=good + old_good, errors=bad + old_bad, queued=queued, rate=rate, new_hosts=new_hosts
+        )
 
     def flush(self) -> None:
         """Wait until all is saved."""

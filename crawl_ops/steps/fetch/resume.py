@@ -66,7 +66,7 @@ class SavedWork:
         """Return the links of the saved pages that the fetch would have queued, each with its first link's share."""
         frontier = self._frontier
         found: list[Found] = []
-        if not (self.outcomes and frontier.hosts):
+        if not (self.outcomes and (frontier.hosts or frontier.claim)):
             return found
         edges = edges_sql(self._rows, obey_nofollow=master.settings.scope.obey_nofollow)
         admitted, _ = admit_targets(self._crawl, self._db, master, edges)

@@ -13,15 +13,15 @@ from crawl_ops.batches.split import Share, Split, new_split
 from crawl_ops.batches.stop import drop_stale_request
 from crawl_ops.crawldb.due import Scan
 from crawl_ops.crawldb.relink import relink
+from crawl_ops.crawldb.sites import reaches_new_hosts
 from crawl_ops.settings.durations import DAY
 from crawl_ops.settings.model import Settings
 from crawl_ops.steps.plan.selection import Pace, Selection
+from crawl_ops.steps.plan.shares import followers_of, shares_of, with_claims
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.storage.database import Database, database
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import table_sql
-from crawl_ops.urls.domains import is_address
-from crawl_ops.urls.scope import twin_of
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +49,10 @@ def planned_rest(crawl: Crawl, master: Manifest, chain: Chain) -> Plan | None:
     if chain.once and chain.continues(last.chain):
         return last.rest
     same_view = last.chain.id == chain.id or not (chain.once or chain.refresh or chain.adddays or last.chain.once)
-    fresh = last.rest.epoch == master.plan_epoch and time.time() - last.rest.made_at < _PLAN_LIFE
-    return last.rest if same_view and fresh else None
+    fresh = last.rest.epoch == master.plan_epoch and abs(time.time() - last.rest.made_at) < _PLAN_LIFE
+    # A scan is saved only by splits that have no room for the URLs which have come since.
+    keeps_others_waiting = master.rows() > last.rest.urls and last.rest.batches[0][-1] in last.rest.thin
+    return last.rest if same_view and fresh and not keeps_others_waiting else None
 
 
 def _next_batch(crawl: Crawl, chain: Chain, parallel: int | None) -> Batch | None:
@@ -114,44 +116,16 @@ def _scan(crawl: Crawl, master: Manifest, chain: Chain, parallel: int) -> Plan |
             crawl.add_as(keys, made.keys_path(index), count)
             counts[index] = count
         follows = settings.fetch.follow and not chain.once
-        followers = _followers(selection, twins=parallel == 1 or settings.fetch.queue_by != "ip") if follows else {}
-        shares = _shares(counts, size, chain.pages_left, followers, scan.caps.left())
-    for index, share in shares.items():
-        crawl.write_record(made.share_path(index), share)
-    log.info("Planned %d URLs in %d splits", sum(counts.values()), len(counts))
+        new_hosts = follows and reaches_new_hosts(crawl, db, master)
+        followers = followers_of(selection, twins=parallel == 1 or settings.fetch.queue_by != "ip") if follows else {}
+        shares = shares_of(counts, size, chain.pages_left, followers, scan.caps.left(), new_hosts=new_hosts)
     batches = tuple(tuple(splits) for _, splits in groupby(counts, lambda index: index // width))
-    return replace(made, batches=batches) if batches else None
-
-
-def _followers(selection: Selection, *, twins: bool) -> dict[str, int]:
-    """Choose the one split that may follow each host's links, and its `www.` twin's if nothing is due there."""
-    followers, due = selection.last_splits(), set(selection.hosts)
-    for host, split in list(followers.items()):
-        if twins and not is_address(host) and twin_of(host) not in due and selection.is_exact:
-            followers[twin_of(host)] = split
-    return followers
-
-
-def _shares(
-    counts: dict[int, int],
-    size: int,
-    pages_left: int | None,
-    followers: dict[str, int],
-    budgets: list[tuple[str, str, int]],
-) -> dict[int, Share]:
-    follow: dict[int, list[str]] = {index: [] for index in counts}
-    for host, index in followers.items():
-        follow[index].append(host)
-    # What is left of a cap goes to one split, so that two cannot both spend it.
-    left: dict[int, dict[str, int]] = {index: {} for index in counts}
-    owner: dict[str, int] = {}
-    for host, budget, room in budgets:
-        if (index := followers.get(host, -1)) >= 0:
-            left[index][budget] = room if owner.setdefault(budget, index) == index else 0
-    spare = size * len(counts) if pages_left is None else pages_left - sum(counts.values())
-    shares = {}
-    for index, count in counts.items():
-        extra = min(size - count, spare) if follow[index] else 0
-        spare -= extra
-        shares[index] = Share(count, count + extra, tuple(follow[index]) if extra else (), left[index] if extra else {})
-    return shares
+    for splits in batches if new_hosts else ():
+        shares.update(with_claims({index: shares[index] for index in splits}, master, parallel=parallel > 1))
+    # Splits that run side by side all wait for their batch's last.
+    ends = [splits[-1] if parallel > 1 else index for splits in batches for index in splits]
+    for (index, share), later in zip(shares.items(), selection.hosts_after(ends), strict=True):
+        crawl.write_record(made.share_path(index), replace(share, later_hosts=later))
+    log.info("Planned %d URLs in %d splits", sum(counts.values()), len(counts))
+    thin = tuple(index for index, count in counts.items() if count * 2 < size)
+    return replace(made, batches=batches, urls=master.rows(), thin=thin) if batches else None

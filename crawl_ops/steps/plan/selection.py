@@ -84,12 +84,13 @@ class Selection:
 
     def last_splits(self) -> dict[str, int]:
         """Return for each host whose due URLs were all selected, the split that holds the last of them."""
-        chosen = self.split != LEFT_OUT
-        hosts = self._host[chosen]
-        last = np.full(len(self._due), LEFT_OUT, np.int32)
-        np.maximum.at(last, hosts, self.split[chosen])
-        whole = np.bincount(hosts, minlength=len(self._due)) == self._due
-        return {host: int(last[index]) for host, index in self._host_ids.items() if whole[index]}
+        last = self._last_splits()
+        return {host: int(last[index]) for host, index in self._host_ids.items() if last[index] != _NO_CAP}
+
+    def hosts_after(self, splits: Sequence[int]) -> list[int]:
+        """Count, for each of some splits, the hosts that have due URLs in a later one or in none."""
+        last = np.sort(self._last_splits())
+        return list(map(int, len(last) - np.searchsorted(last, splits, "right")))
 
     def write_keys(self) -> Iterator[tuple[int, Path, int]]:
         """Return each split that is not empty, with a scratch file of its keys, sorted, and their number."""
@@ -114,6 +115,14 @@ class Selection:
             target = self._store.scratch()
             pq.write_table(table, target, compression="zstd", use_dictionary=False, write_statistics=False)
             yield split, target, len(table)
+
+    def _last_splits(self) -> Ints:
+        chosen = self.split != LEFT_OUT
+        hosts = self._host[chosen]
+        last = np.full(len(self._due), LEFT_OUT, np.int32)
+        np.maximum.at(last, hosts, self.split[chosen])
+        last[np.bincount(hosts, minlength=len(self._due)) != self._due] = _NO_CAP
+        return last
 
     def _add(self, due: pa.Table) -> None:
         if not len(due):
