@@ -2,9 +2,7 @@
 
 import contextlib
 import errno
-import fnmatch
 import os
-import re
 import resource
 import selectors
 import socket
@@ -13,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
 
@@ -87,7 +86,6 @@ class _Handle:
     def __init__(self, options: CurlOptions) -> None:
         self._options, self._guard = options, options.guard
         self._in_memory = _BYTES_IN_FLIGHT // options.connections
-        self._is_skipped = re.compile("|".join(map(fnmatch.translate, options.skip_types)) or "(?!)").match
         self.lines: list[bytes] = []
         self.body: IO[bytes] | None = None
         self.request = Request("", (), 0, False, False)
@@ -152,7 +150,8 @@ class _Handle:
     def _skips(self) -> bool:
         head = self._head()
         media_type = dict(parse_head(head)).get("content-type", "").partition(";")[0].strip().lower()[:100]
-        if head.partition(b" ")[2].startswith(b"2") and self._is_skipped(media_type):
+        is_success = head.partition(b" ")[2].startswith(b"2")
+        if is_success and any(fnmatchcase(media_type, pattern) for pattern in self._options.skip_types):
             self.skipped_type = media_type
         return self.skipped_type is not None
 

@@ -34,6 +34,8 @@ REGION_ROWS = 1_000_000
 _SAMPLES_A_REGION = 100
 LAST_KEY = "\U0010ffff"
 _IN_RANGE = "key >= $low AND key < $high"
+_IN_PIECE = "key >= $piece_low AND key < $piece_high"
+"""For a caller's query, which may have a range of its own."""
 _BEFORE = ("page_segment", "status", "signature", "text_signature", "content_hash")
 """What the feed needs of a record as it was. An edit that knows better returns it as `old_NAME`."""
 
@@ -58,8 +60,8 @@ def sorted_file(store: Store, db: Database, query: str, params: Params | None = 
     """Write a query's rows as a file for an Edit."""
 
     def write(low: str, high: str) -> Path:
-        piece, within = store.scratch(), "true" if (low, high) == ("", LAST_KEY) else _IN_RANGE
-        copy_to(db, piece, f"FROM ({query}) WHERE {within} ORDER BY key", {**(params or {}), "low": low, "high": high})
+        piece, within = store.scratch(), "true" if (low, high) == ("", LAST_KEY) else _IN_PIECE
+        copy_to(db, piece, f"FROM ({query}) WHERE {within} ORDER BY key", _piece(params, low, high))
         return piece
 
     pieces = _in_pieces(db, write, "", LAST_KEY, lambda: f"({query})", params)
@@ -70,6 +72,10 @@ def sorted_file(store: Store, db: Database, query: str, params: Params | None = 
             writer.write_table(pq.read_table(piece))
             piece.unlink()
     return target
+
+
+def _piece(params: Params | None, low: str, high: str) -> Params:
+    return {**(params or {}), "piece_low": low, "piece_high": high}
 
 
 def _in_pieces(
@@ -87,9 +93,9 @@ def _in_pieces(
     try:
         return [work(low, high)]
     except duckdb.OutOfMemoryException:
-        keys = f"SELECT key FROM {rows()} WHERE {_IN_RANGE}"
+        keys = f"SELECT key FROM {rows()} WHERE {_IN_PIECE}"
         query = f"SELECT quantile_disc(key, 0.5) FROM ({keys}) WHERE key > (SELECT min(key) FROM ({keys}))"
-        (middle,) = one(db, query, {**(params or {}), "low": low, "high": high})
+        (middle,) = one(db, query, _piece(params, low, high))
         if middle is None:
             raise
     return [*_in_pieces(db, work, low, middle, rows, params), *_in_pieces(db, work, middle, high, rows, params)]
