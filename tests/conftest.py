@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
         return
     for item in items:
         if item.get_closest_marker("servers"):
-            item.add_marker(pytest.mark.skip(reason="needs real servers, a browser or minutes: tests/run --all"))
+            item.add_marker(pytest.mark.skip(reason="needs real servers, a browser or much time: tests/run --all"))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

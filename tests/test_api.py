@@ -35,6 +35,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("heading", "rows"), [("### DuckDB", "fetchall()"), ("### Polars", "rows()")])
+@pytest.mark.servers
 def test_a_recipe_reads_the_current_pages_without_the_package(folder, heading, rows):
     recipe = re.search(rf"{heading}\n.*?```python\n(.*?)```", DOC, re.DOTALL)[1]
     script = f"import sys; sys.modules['crawl_ops'] = None\n{recipe}\nprint(sorted(row[1] for row in pages.{rows}))"
@@ -68,6 +69,7 @@ def test_the_documented_columns_exist(folder):
         assert set(re.findall(r"`(\w+)`", named)) <= columns[view]
 
 
+@pytest.mark.servers
 def test_pages_stream_through_less_memory_than_their_content_takes(tmp_path):
     with Web() as web:
         paths = [f"/{number}.bin" for number in range(60)]

@@ -87,6 +87,7 @@ def test_a_new_host_does_not_wait_for_the_thin_splits_of_a_large_site(web, tmp_p
 
 
 @pytest.mark.parametrize(("chain", "made_way"), [({}, True), ({"max_batches": 1}, False), ({"once": True}, False)])
+@pytest.mark.servers
 def test_a_thin_tail_makes_way_for_waiting_hosts_unless_the_chain_is_ending(
     web, tmp_path, monkeypatch, chain, made_way
 ):
@@ -182,6 +183,7 @@ def test_costly_robots_rules_slow_only_their_own_host(web, tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["scope.exclude", "scope.rules"])
+@pytest.mark.servers
 def test_thousands_of_patterns_cost_a_page_nothing(web, tmp_path, setting):
     patterns = [rf"/section{n}/.*\.html$" for n in range(5000)]
     values = patterns if setting == "scope.exclude" else [*(f"-{pattern}" for pattern in patterns), "+."]
@@ -209,9 +211,9 @@ def test_large_bodies_in_flight_are_bounded_and_the_summary_says_how_to_skip_the
         request.write(film[-1:])
 
     crawl = capped_run(tmp_path / "c", *(web.route(name, "/film", send) for name in hosts(150)))
-    assert rows(crawl, "SELECT count(*), min(octet_length(content)), count(DISTINCT signature), bool_or(truncated) FROM pages") == [
-        (150, len(film), 1, False)
-    ]
+    assert rows(
+        crawl, "SELECT count(*), min(octet_length(content)), count(DISTINCT signature), bool_or(truncated) FROM pages"
+    ) == [(150, len(film), 1, False)]
     assert "-D 'fetch.skip_types=video/*'" in (tmp_path / "c.log").read_text()
 
 

@@ -23,6 +23,7 @@ def ahead(days):
 
 
 @pytest.mark.parametrize("days", [365, 20])
+@pytest.mark.servers
 def test_pages_robots_and_blocks_from_the_future_are_asked_again(web, tmp_path, days):
     web.route(B, "/", status=429, headers={"Retry-After": "9999"})
     with ahead(days):
@@ -47,6 +48,7 @@ def test_pages_robots_and_blocks_from_the_future_are_asked_again(web, tmp_path, 
     assert web.log == []
 
 
+@pytest.mark.servers
 def test_a_lastmod_from_the_future_hides_no_later_edit(web, tmp_path):
     def publish(when):
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(when))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from crawl_ops.fetching import robots
 from crawl_ops.fetching.answers import Failed, after_failure, is_answer, outcome_of
 from crawl_ops.fetching.cookies import keep_cookies, with_cookies
-from crawl_ops.fetching.curl import default_authorities
+from crawl_ops.fetching.curl_handle import default_authorities
 from crawl_ops.fetching.errands import Errand
 from crawl_ops.fetching.frontier import Frontier, admitted_redirect
 from crawl_ops.fetching.guard import Guard, refusal

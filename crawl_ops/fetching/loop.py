@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from crawl_ops.errors import InputError, NetworkError
-from crawl_ops.fetching.curl import CurlOptions, CurlTransport
+from crawl_ops.fetching.curl import CurlTransport
+from crawl_ops.fetching.curl_handle import CurlOptions
 from crawl_ops.fetching.fetcher import Fetcher
 from crawl_ops.fetching.frontier import Frontier
 from crawl_ops.fetching.guard import Guard

@@ -11,6 +11,7 @@ def indexed(crawl):
 
 
 @pytest.mark.parametrize("failing", ["the kept one", "the duplicate"])
+@pytest.mark.servers
 def test_of_two_equal_pages_one_is_indexed_while_either_fails(web, tmp_path, failing):
     crawl = crawled(tmp_path / "c", *(web.page(A, path, title="Same", text="Same") for path in ("/a", "/bb")))
     (kept,) = indexed(crawl)

@@ -40,6 +40,7 @@ def calendar(web, host):
 
 @pytest.mark.parametrize("cutting", [{}, {"plan.split_size": 5}])
 @pytest.mark.parametrize(("limit", "pages"), [({"scope.max_depth": 3}, 14), ({"scope.max_pages_per_host": 14}, 14)])
+@pytest.mark.servers
 def test_an_endless_calendar_ends_at_the_limit_with_the_real_pages(web, tmp_path, limit, pages, cutting):
     crawl = crawled(tmp_path / "c", calendar(web, A), settings=limit | cutting)
     assert len(web.paths()) == pages

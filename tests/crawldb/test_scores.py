@@ -10,6 +10,7 @@ A = "a.localhost"
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.servers
 def test_a_fetch_that_follows_links_gives_the_scores_of_a_crawl_in_rounds(web, tmp_path, seed):
     chance = random.Random(seed)
 

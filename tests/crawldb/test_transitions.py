@@ -21,6 +21,7 @@ def test_each_http_status_gives_nutchs_status_and_schedule(web, tmp_path):
     assert {code: (record(crawl, url)["status"], days_to_next(crawl, url)) for code, url in urls.items()} == expected
 
 
+@pytest.mark.servers
 def test_the_third_failure_in_a_row_makes_a_url_gone_and_its_interval_grows(web, tmp_path):
     url = web.page(A)
     crawl = crawled(tmp_path / "c", url)
@@ -44,6 +45,7 @@ def test_a_success_clears_the_error_and_keeps_the_labels(web, tmp_path):
 
 
 @pytest.mark.parametrize("follow", [True, False])
+@pytest.mark.servers
 def test_a_page_shares_its_score_among_the_links_that_are_kept(web, tmp_path, follow):
     web.page(A, "/a", links=["/c"])
     web.page(A, "/b", links=["/c", "/"])

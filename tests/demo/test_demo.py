@@ -17,6 +17,7 @@ def status():
     return json.loads(jobstream("status", "-m", "demo-crawl", "--format", "json").stdout)
 
 
+@pytest.mark.servers
 def test_the_demo_crawls_every_page_afresh_until_the_user_makes_it_their_own(tmp_path):
     jobstream("demo", "--no-airflow")
     first = status()

@@ -38,6 +38,7 @@ CUT = {
 }
 
 
+@pytest.mark.servers
 def test_a_body_that_is_cut_short_is_flagged_and_never_replaces_a_good_copy(web, tmp_path):
     old = [web.page(f"{name}.localhost", "/old") for name in CUT]
     new = [web.route(f"{name}.localhost", "/new", answer) for name, answer in CUT.items()]

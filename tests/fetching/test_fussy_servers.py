@@ -61,6 +61,7 @@ def root(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["DER", "PEM", "PKCS7", "two missing"])
+@pytest.mark.servers
 def test_a_missing_intermediate_is_fetched_once(web, tls_web, tmp_path, root, form):
     upper = Certificate("Upper", root)
     middle = Certificate("Middle", upper, web.route(ISSUERS, "/upper", body=upper.signed.public_bytes(Encoding.DER)))
@@ -121,6 +122,7 @@ def test_a_server_that_requires_http_1_1_gets_it_after_the_delay(tls_web, tmp_pa
 
 
 @pytest.mark.parametrize("follow", [True, False])
+@pytest.mark.servers
 def test_a_sitemap_on_another_host_is_read_for_the_sites_own_urls(web, tmp_path, follow):
     def listing(*urls):
         return f"<urlset>{''.join(f'<url><loc>{url}</loc></url>' for url in urls)}</urlset>"

@@ -38,6 +38,7 @@ def charged(crawl):
 
 
 @pytest.mark.parametrize("settings", [{}, {"fetch.queue_by": "ip"}, {"fetch.proxy": True}], ids=str)
+@pytest.mark.servers
 def test_names_that_are_slow_to_fail_hold_up_no_other(web, tmp_path, dns, settings):
     good, slow = [f"good{n}.test" for n in range(30)], [f"slow{n}.test" for n in range(50)]
     all_asked, asked = threading.Event(), set()

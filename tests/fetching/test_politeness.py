@@ -116,6 +116,7 @@ def test_an_origin_that_is_down_does_not_block_the_hosts_other_one(web, tmp_path
     assert host_row(crawl, A, "blocked_until") == (None,)
 
 
+@pytest.mark.servers
 def test_a_dead_hosts_urls_become_gone_and_seeding_it_again_revives_it(web, tmp_path):
     web.route(A, "*", lambda request: request.drop())
     seeds = [web.url(A, f"/{number}") for number in range(50)]
@@ -129,6 +130,7 @@ def test_a_dead_hosts_urls_become_gone_and_seeding_it_again_revives_it(web, tmp_
     assert record(crawled(tmp_path / "c", seeds[0]), seeds[0])["status"] == "fetched"
 
 
+@pytest.mark.servers
 def test_a_host_that_fails_in_mid_crawl_is_backed_off_from_and_given_up(web, tmp_path):
     web.robots(A, "")
     web.route(A, "*", status=503)
@@ -204,6 +206,7 @@ def test_the_time_limit_caps_a_hosts_share_of_a_split_and_the_rest_follows(web, 
 
 @pytest.mark.parametrize("by", ["ip", "domain"])
 @pytest.mark.parametrize("merged", [1, 3])
+@pytest.mark.servers
 def test_hosts_of_one_queue_keep_its_delay_across_splits_and_batches(web, tmp_path, by, merged):
     hosts = ["a.shop.example", "b.shop.example"]
     settings = {"fetch.delay": 0.7, "fetch.queue_by": by, "fetch.resolve": dict.fromkeys(hosts, "127.0.0.1")}

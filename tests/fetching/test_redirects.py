@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.crawls import crawled, record, rows, statuses
 from tests.support.web import html
 
@@ -8,6 +10,7 @@ def redirect(web, host, path, target, status=302, **headers):
     return web.route(host, path, status=status, headers={"Location": target, **headers})
 
 
+@pytest.mark.servers
 def test_loops_and_endless_chains_end(web, tmp_path):
     redirect(web, A, "/self", "/self")
     redirect(web, A, "/b", "/c", 301)

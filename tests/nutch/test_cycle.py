@@ -34,6 +34,7 @@ def site(web):
     return web.page(A, "/", links=["/one", "/moved", "/missing"])
 
 
+@pytest.mark.servers
 def test_run_takes_up_segments_at_any_stage_and_nothing_is_fetched_twice(web):
     seed = site(web)
     inject(seed)

@@ -91,6 +91,7 @@ def test_a_page_refetched_meanwhile_keeps_its_newer_copy(web, tmp_path, monkeypa
     assert record(crawl, other, "pages")["markdown"]
 
 
+@pytest.mark.servers
 def test_an_interrupted_run_goes_on_where_it_stopped(web, tmp_path, monkeypatch):
     seeds = [web.page(HOST, f"/{number}") for number in range(3)]
     crawl = crawled(tmp_path / "crawl", *seeds, settings={"plan.split_size": 1})

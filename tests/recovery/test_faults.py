@@ -102,6 +102,7 @@ def test_a_fault_at_every_operation(made, batch, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["fetch", "backup_rename"])
+@pytest.mark.servers
 def test_a_fault_at_a_seeded_operation(made, batch, tmp_path, name):
     copied(batch.before[name], tmp_path, backup=True)
     at = random.Random(name).randrange(batch.operations[name] // 2, batch.operations[name] - 2)

@@ -225,6 +225,7 @@ WORKING += ["segment.json", "updated.json", "updates-hosts-*", "witnesses-*", ".
         *(pytest.param(pattern, True, marks=SLOW) for pattern in WORKING),
     ],
 )
+@pytest.mark.servers
 def test_a_damaged_working_file_costs_at_most_its_own_pages(made, staged, tmp_path, pattern, sealed):
     crawl, folder = copied(staged[0], tmp_path), staged[1]
     for path in () if sealed else (f"{folder}/segment.json", f"{folder}/updated.json", "batches/00000002-staged.json"):

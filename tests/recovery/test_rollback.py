@@ -21,6 +21,7 @@ ATTEMPTS = "SELECT url, segment FROM fetches ORDER BY ALL"
 
 
 @pytest.mark.parametrize("compacted", [False, True])
+@pytest.mark.servers
 def test_rollback_gives_back_the_earlier_records_and_pages(made, crawl, compacted):
     if compacted:
         compact(crawl)

@@ -86,6 +86,7 @@ def test_it_is_whole_and_shows_its_open_batch(folder):
     assert by_path(folder, "crawldb", "status") == FIRST_BATCH | dict.fromkeys(ITEMS, "unfetched")
 
 
+@pytest.mark.servers
 def test_it_resumes_without_fetching_what_was_saved_and_then_recrawls(folder, web):
     jobstream("run", "--no-airflow", "--batches", 1, "-m", folder)
     assert requested(web) == UNSAVED

@@ -71,6 +71,7 @@ def later(tmp_path_factory):
     return run
 
 
+@pytest.mark.servers
 def test_views_feed_compaction_and_recipes_read_files_that_lack_a_column(later, web, tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "crawl")
     old, mixed, compacted = json.loads(later(WORK, web.page("a.localhost"), cwd=tmp_path))

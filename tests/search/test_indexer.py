@@ -34,6 +34,7 @@ def paths(crawl):
     return {page.url.rpartition("/")[2] for page, *_ in contents(crawl)}
 
 
+@pytest.mark.servers
 def test_the_incremental_index_equals_a_rebuilt_one(web, tmp_path):
     def update(expected):
         report = update_index(crawl)

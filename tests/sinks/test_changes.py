@@ -58,6 +58,7 @@ def follow(copy, location, since=None, **options):
 
 
 @pytest.mark.parametrize("where", [None, "title = 'Page'"])
+@pytest.mark.servers
 def test_a_copy_kept_from_changes_equals_a_rebuilt_one(history, where):
     kept, rebuilt = {}, {}
     first = follow(kept, history / "before", where=where)

@@ -40,6 +40,7 @@ def names(changes):
     return {url.rpartition("/")[2] for url, change in changes.items() if change == "changed"}
 
 
+@pytest.mark.servers
 def test_ignore_noise_keeps_only_real_changes_from_the_first_recrawl_on(web, tmp_path):
     web.page(A, "/new")
     crawl = crawled(tmp_path / "crawl", *serve(web, {}))

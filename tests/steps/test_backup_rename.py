@@ -98,6 +98,7 @@ def test_a_backup_that_is_not_ours_is_set_aside(made, tmp_path, case):
 
 
 @pytest.mark.parametrize("second", ["another crawl", "a copy"])
+@pytest.mark.servers
 def test_two_crawls_cannot_share_a_backup(web, tmp_path, second):
     seed = web.page("a.localhost")
     jobstream("run", seed, "-b", "safe", *QUICK, cwd=tmp_path)

@@ -2,6 +2,8 @@ import random
 import shutil
 from types import SimpleNamespace
 
+import pytest
+
 from crawl_ops.recovery.check import check
 from crawl_ops.storage.crawl import Crawl
 from crawl_ops.upkeep import reclaim
@@ -15,6 +17,7 @@ def used(folder):
     return sum({path.stat().st_ino: path.stat().st_size for path in folder.rglob("*") if path.is_file()}.values())
 
 
+@pytest.mark.servers
 def test_space_is_freed_at_once_and_in_steps_that_need_little(web, tmp_path, monkeypatch):
     def publish(numbers):
         return [web.route("a.localhost", f"/{n}", body=random.randbytes(200_000)) for n in numbers]

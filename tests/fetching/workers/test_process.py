@@ -10,6 +10,7 @@ GLUTTONS = {
 
 
 @pytest.mark.parametrize(("media_type", "body"), GLUTTONS.values(), ids=GLUTTONS)
+@pytest.mark.servers
 def test_a_page_that_exhausts_parse_memory_is_stored_with_a_note_that_names_it(web, tmp_path, media_type, body):
     url = web.route(A, "/", headers={"Content-Type": media_type}, body=body())
     crawl = crawled(tmp_path / "c", url, settings={"parse.memory": "512MiB", "fetch.max_bytes": "100MB"})

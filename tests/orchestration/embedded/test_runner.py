@@ -26,6 +26,7 @@ def airflow(folder):
         yield airflow
 
 
+@pytest.mark.servers
 def test_a_chain_of_runs_crawls_a_site(airflow, web, tmp_path):
     urls = site(web, "a.localhost", 5)
     master = str(tmp_path / "{{ not_a_template }}")
