@@ -41,17 +41,17 @@ class BroadWeb:
 
     def least_times(self) -> list[float]:
         """When a crawler with no limit but the delay, and no cost, would make each request that gets an answer."""
-        found, known, starts = [(0.0, page) for page in self.seeds], set(self.seeds), []
+        found, known, starts = [(0.0, page) for page in self.seeds], set(), []
         free_at: dict[int, float] = {}
         while found:
             at, (host, page) = heapq.heappop(found)
-            if (latency := self.latency(host)) is None:
+            if (host, page) in known or (latency := self.latency(host)) is None:
                 continue
+            known.add((host, page))
             for _ in range(1 if host in free_at else 2):  # robots.txt comes first.
                 starts.append(max(at, free_at.get(host, 0)))
                 free_at[host] = starts[-1] + latency + DELAY
-            for link in set(self.links[host, page]) - known:
-                known.add(link)
+            for link in self.links[host, page]:
                 heapq.heappush(found, (starts[-1] + latency, link))
         return sorted(starts)
 

@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter
 
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import broad_web
@@ -142,10 +143,8 @@ def test_long_robots_files_cost_no_memory(web, tmp_path, count, is_page):
 
 
 @pytest.mark.servers
-@pytest.mark.parametrize(("count", "size"), [(400, 400_000), (3000, 100_000)])
+@pytest.mark.parametrize(("count", "size"), [(1000, 400_000), (3000, 100_000)])
 def test_a_crawl_that_has_saved_whole_robots_files_goes_on(web, tmp_path, count, size):
-    import pyarrow.parquet as pq
-
     crawl = seeded(tmp_path / "c", web.page(A))
     (split,) = batch_through(fetch, crawl).splits
     states = [
@@ -156,7 +155,8 @@ def test_a_crawl_that_has_saved_whole_robots_files_goes_on(web, tmp_path, count,
     crawl.add(path, SegmentFolder(crawl, split).path, count, "hosts-")
     assert capped_run(tmp_path / "c", gigabytes=2).current().rows("hosts") == count + 1
     assert updatedb(crawl, split) == 0
-    assert capped_run(tmp_path / "c", web.page("h1.localhost"), gigabytes=2).current().count("pages") == 2
+    seeds = [web.page(name, headers={"Connection": "close"}) for name in hosts(count)]
+    assert capped_run(tmp_path / "c", *seeds, "-Dfetch.delay=0", gigabytes=2).current().count("pages") == count + 1
 
 
 @pytest.mark.servers

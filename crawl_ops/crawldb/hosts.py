@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from crawl_ops.crawldb.whole_robots import hosts_sql
 from crawl_ops.fetching.hosts import longest_shared_delay
 from crawl_ops.storage.crawl import Crawl
-from crawl_ops.storage.database import Database, downloaded_sql, name_values, run, temp_table
+from crawl_ops.storage.database import Database, name_values, run, temp_table
 from crawl_ops.storage.host_state import HostState, read_states
 from crawl_ops.storage.manifest import Manifest
 from crawl_ops.storage.regions import apply_query, table_sql
 from crawl_ops.storage.schedule import Moment, horizon
-from crawl_ops.storage.schemas import HOSTS
 from crawl_ops.storage.segments import SegmentFolder
 
 _BLOCK_LEFT = """(seconds(blocked_until) - CASE
@@ -55,10 +55,12 @@ def hosts_left_alone(crawl: Crawl, db: Database, master: Manifest, moment: Momen
     return temp_table(db, "left_alone", query, {**_times(moment, master), "max_wait": master.settings.fetch.max_wait})
 
 
-def latest_hosts(crawl: Crawl, segments: Iterable[str], also: str | None = None) -> str:
+def latest_hosts(crawl: Crawl, segments: Iterable[str]) -> str:
     """Return SQL for the latest state of each host among those that some segments' fetches saved."""
-    rows = downloaded_sql(crawl, (path for name in segments for path in SegmentFolder(crawl, name).host_files()), HOSTS)
-    rows = f"(FROM {rows} UNION ALL BY NAME {also})" if also else rows
+    return _latest(_saved(crawl, segments))
+
+
+def _latest(rows: str) -> str:
     # A window function would hold every state's robots.txt in memory.
     age = f"if(seconds(updated_at) > {horizon()}, 0, coalesce(epoch_us(updated_at), 0))"
     return f"FROM {rows} WHERE (host, {age}) IN (SELECT host, max({age}) FROM {rows} GROUP BY host)"
@@ -75,11 +77,23 @@ def host_states(
         FROM {table_sql(crawl, master, "hosts")}
         WHERE host IN (FROM {name_values(db, "wanted_hosts", "host", hosts)}) OR {_BLOCK_LEFT} > 0
            OR seconds(last_request) BETWEEN $clock - greatest(delay, $longest) AND $horizon"""
-    rows = f"""
-        SELECT * REPLACE (CASE WHEN {_BLOCK_LEFT} > 0 THEN blocked_until END AS blocked_until)
-        FROM ({latest_hosts(crawl, segments, wanted)})"""
     params = {**_times(moment, master), "longest": longest_shared_delay(master.settings)}
-    return {state.host: state.without_future_times() for state in read_states(db, rows, params)}
+    saved = _saved(crawl, segments)
+    query = f"SELECT host, updated_at FROM ({_latest(f'(FROM {saved} UNION ALL BY NAME {wanted})')})"
+    latest = temp_table(db, "latest", query, params)
+    states = {}
+    # A region at a time, since each may be as wide as fits in memory.
+    for source in [*(hosts_sql(crawl, [each.file]) for each in master.regions("hosts")), saved]:
+        rows = f"""
+            SELECT * REPLACE (CASE WHEN {_BLOCK_LEFT} > 0 THEN blocked_until END AS blocked_until)
+            FROM {source} saved SEMI JOIN {latest}
+              ON saved.host = {latest}.host AND saved.updated_at IS NOT DISTINCT FROM {latest}.updated_at"""
+        states.update({state.host: state.without_future_times() for state in read_states(db, rows, params)})
+    return states
+
+
+def _saved(crawl: Crawl, segments: Iterable[str]) -> str:
+    return hosts_sql(crawl, (path for name in segments for path in SegmentFolder(crawl, name).host_files()))
 
 
 def lift_blocks(crawl: Crawl, db: Database, draft: Manifest, condition: str) -> Manifest:

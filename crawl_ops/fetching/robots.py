@@ -23,6 +23,7 @@ _PATH_RULE = re.compile(r"(?:allow|d(?:iss?all?ow|iasllow|isallaw))\b", re.IGNOR
 _CRAWL_DELAY = re.compile(r"crawl[-\s]++delay\b", re.IGNORECASE)
 _SITEMAP = re.compile(r"site-?maps?\b", re.IGNORECASE)
 _OTHER_FIELD = re.compile(r"(?!host\b)[^:]*+:", re.IGNORECASE)
+_TOO_LONG = "# Its rules are too long to keep.\n"
 _HEADING = "# The rules for {agent}\nUser-agent: *\n"
 
 
@@ -83,7 +84,12 @@ def without_paths(rules: str) -> str:
 
 def to_keep(rules: str) -> str:
     """Return what the hosts table keeps of some `applicable` rules."""
-    return rules if len(rules) <= KEPT_BYTES else f"# Its rules are too long to keep.\n{without_paths(rules)}"
+    return rules if len(rules) <= KEPT_BYTES else _TOO_LONG + without_paths(rules)
+
+
+def shortened(kept: str, agent: str) -> str:
+    """Return what `to_keep` would of a whole robots.txt. What it has made already stays as it is."""
+    return kept if len(kept) <= KEPT_BYTES or kept.startswith(_TOO_LONG) else to_keep(applicable(kept, agent))
 
 
 def is_for(kept: str, agent: str) -> bool:

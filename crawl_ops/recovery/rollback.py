@@ -152,7 +152,8 @@ def _merged_rows(crawl: Crawl, db: Database, table: str, before: Manifest, after
     """Return sorted files of the rows that the merge changed, each as the structs `earlier` and `merged`."""
 
     def rows(regions: list[Region]) -> str:
-        return f"(SELECT {', '.join(TABLES[table].names)} FROM {regions_sql(crawl, regions, table, verify=True)})"
+        names = (name for name in TABLES[table].names if name != "robots")  # They stay, and may be wide.
+        return f"(SELECT {', '.join(names)} FROM {regions_sql(crawl, regions, table, verify=True)})"
 
     files = []
     for region in after.regions(table):

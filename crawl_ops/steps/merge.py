@@ -10,6 +10,7 @@ from crawl_ops.crawldb.hosts import NEWEST_STATES, NOT_REMOVED
 from crawl_ops.crawldb.scores import set_plugin_scores
 from crawl_ops.crawldb.sites import NEW_SITES
 from crawl_ops.crawldb.transitions import updates_edit
+from crawl_ops.crawldb.whole_robots import with_short_rules
 from crawl_ops.errors import JobStreamError
 from crawl_ops.steps.updatedb import Updates
 from crawl_ops.storage.attempts import without_hosts
@@ -51,6 +52,7 @@ def apply_segments(
         table: [crawl.local(file, verify=True) for each in updates if (file := getattr(each, table))]
         for table in ("sites", "crawldb", "hosts")
     }
+    paths["hosts"] = [with_short_rules(crawl, path) for path in paths["hosts"]]
     # Where a seed's redirect adds a site, the other sites' pages may already link to it.
     widened = draft.scope_widened or bool(paths["sites"] and draft.rows("sites") > 1)
     params = {"removed_hosts": list(draft.removed_hosts), "horizon": horizon()}
