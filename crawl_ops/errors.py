@@ -1,5 +1,7 @@
 """Errors written for the person who must act on them. The faces show them without a traceback."""
 
+FREE_SPACE = "Free some space, which `jobstream compact --now` may do, and run it again."
+
 
 class JobStreamError(Exception):
     """The job failed. The message names the cause and the next thing to try."""

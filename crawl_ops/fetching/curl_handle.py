@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import pycurl
 
-from crawl_ops.errors import StorageError
+from crawl_ops.errors import FREE_SPACE, StorageError
 from crawl_ops.fetching.guard import Guard, refusal
 from crawl_ops.fetching.jobs import parse_head
 from crawl_ops.fetching.outages import PROXY_REFUSES, check_network
@@ -177,7 +177,7 @@ class Handle:
     def response(self, code: int) -> Response:
         """Return what came of the transfer, as yet without its body."""
         if self.disk_error:
-            raise StorageError(f"Cannot write to {self._options.scratch}: {self.disk_error.strerror}. Free some space.")
+            raise StorageError(f"Cannot write to {self._options.scratch}: {self.disk_error.strerror}. {FREE_SPACE}")
         elapsed = time.monotonic() - self.started
         wait = self.curl.getinfo(pycurl.STARTTRANSFER_TIME) if elapsed > _SLOW_SECONDS else elapsed
         status = self.curl.getinfo(pycurl.RESPONSE_CODE)

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 
-from crawl_ops.errors import DamageError, MissingFileError, StorageError
+from crawl_ops.errors import FREE_SPACE, DamageError, MissingFileError, StorageError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NOT_DAMAGE: tuple[int, ...] = (*_DISK_FULL, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EACCES, errno.EPERM)
@@ -24,7 +24,7 @@ def storage_error(error: Exception) -> StorageError | None:
     cause = cause_of_failure(error)
     number = next((number for number in _NOT_DAMAGE if os.strerror(number) in cause), None)
     if number in _DISK_FULL or "offload data" in cause:
-        return StorageError(f"The disk is full: {cause}. Free some space and run it again.")
+        return StorageError(f"The disk is full: {cause}. {FREE_SPACE}")
     if number or isinstance(error, MemoryError):
         return StorageError(f"{cause}. The crawl is not damaged: mend that on this machine and run it again.")
     return None

@@ -114,7 +114,7 @@ def _merge_and_commit(crawl: Crawl, db: Database, choose: Choice, slice_rows: in
     for segment in old:
         keys = arrow(db, f"SELECT key FROM {pointers} WHERE page_segment = $name", {"name": segment.name})["key"]
         for chunk in segment.chunks if len(keys) else ():
-            for pages in _live_rows(crawl.local(chunk, verify=True), keys):
+            for pages in live_rows(crawl.local(chunk, verify=True), keys):
                 slices.add(segment.name, pages)
             crawl.trim_cache()
     if count_rows(db, f"{pointers} ANTI JOIN {slices.moved} USING (key)"):
@@ -163,7 +163,7 @@ def _pointers(crawl: Crawl, db: Database, master: Manifest, segments: Sequence[s
     return parquet(files, pa.schema({"key": pa.string(), "page_segment": pa.string()}))
 
 
-def _live_rows(chunk: Path, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
+def live_rows(chunk: Path, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
     """Yield a chunk's live pages a row group at a time, since they may not all fit in memory."""
     with pq.ParquetFile(chunk) as source:
         heads = source.read(["key", "outcome"])

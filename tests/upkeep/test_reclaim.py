@@ -26,9 +26,9 @@ def test_space_is_freed_at_once_and_in_steps_that_need_little(web, tmp_path, mon
     run(crawl)
     publish(n for n in range(12) if n % 4)
     run(crawl, adddays=31)
-    before, pages, peaks, compact = used(tmp_path), contents(crawl), [], reclaim.compact
+    before, pages, peaks, rewrite = used(tmp_path), contents(crawl), [], reclaim._rewrite
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
-    monkeypatch.setattr(reclaim, "compact", lambda *given: (compact(*given), peaks.append(used(tmp_path)))[0])
+    monkeypatch.setattr(reclaim, "_rewrite", lambda *given: (rewrite(*given), peaks.append(used(tmp_path)))[0])
     assert "Dropped 9 superseded copies" in jobstream("compact", "--now", "-m", crawl.location).stdout
     assert len(peaks) > 1 and max(peaks) < before + 500_000
     assert used(tmp_path) < before - 9 * 200_000

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from crawl_ops.errors import JobStreamError, StorageError
+from crawl_ops.errors import FREE_SPACE, JobStreamError, StorageError
 from crawl_ops.fetching.jobs import Attempt, Found, Job, Scrutiny
 from crawl_ops.fetching.signs import Sign
 from crawl_ops.fetching.workers.messages import CHECKPOINT, LENGTH, FinishedChunk, ParserSetup, encode
@@ -212,7 +212,7 @@ class ParserPool:
 
     def _answered(self, process: _Process, answer: FinishedChunk | Sign | list[tuple[object, ...]] | None) -> None:
         if isinstance(answer, FinishedChunk) and answer.error:
-            raise StorageError(f"{answer.error}. Free some space and run it again.")
+            raise StorageError(f"{answer.error}. {FREE_SPACE}")
         item = process.unanswered.popleft()
         if isinstance(answer, FinishedChunk):
             process.unpublished, self._died_saving = [], False

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crawl_ops.errors import MissingFileError, StorageError
+from crawl_ops.errors import FREE_SPACE, MissingFileError, StorageError
 from crawl_ops.storage.filesystems.protocol import FileInfo
 from crawl_ops.storage.filesystems.streams import CHUNK, destination
 
@@ -106,7 +106,7 @@ class LocalFileSystem:
             raise self._failure(verb, path, error) from error
 
     def _failure(self, verb: str, path: str, error: OSError) -> StorageError:
-        advice = " Free some space and run it again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        advice = f" {FREE_SPACE}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         return StorageError(f"Cannot {verb} {self.local_path(path)}: {error.strerror or error}.{advice}")
 
 
