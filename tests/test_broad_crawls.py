@@ -64,6 +64,13 @@ def test_a_new_host_is_capped_and_a_removed_one_is_not_asked(web, tmp_path):
     assert (web.paths("h1.localhost"), web.paths(B)) == (["/", "/more"], [])
 
 
+def test_no_new_host_is_taken_on_once_time_is_up(web, tmp_path):
+    web.route(A, "/robots.txt", status=302, headers={"Location": "/rules"})
+    web.route(A, "/rules", body=f"Sitemap: {web.url(B, '/map.xml')}")
+    crawled(tmp_path / "c", web.page(A), settings={**ANY, "fetch.delay": 1, "fetch.time_limit": 0.9}, max_batches=1)
+    assert web.requests(B) == []
+
+
 @pytest.mark.parametrize("queue_by", ["host", "domain"])
 def test_of_parallel_splits_only_one_asks_a_new_host(web, tmp_path, queue_by):
     new = [web.page(f"{sub}.site{number}.localhost") for number in range(6) for sub in ("www", "blog")]

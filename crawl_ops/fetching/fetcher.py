@@ -106,6 +106,7 @@ class Fetcher:
     def pause_pages(self) -> None:
         """Let only errands start from now on."""
         self._lookups.cancel()
+        self._frontier.room = 0  # A new host's queue would not be paused.
         for host in self._hosts.by_name.values():
             self.queues.pause(host.queue)
             self._release(host)
