@@ -89,7 +89,7 @@ class Run:
         from crawl_ops.upkeep.cleanup import RECORD_SECONDS
 
         is_old = time.time() - self._dag_run.run_after.timestamp() > RECORD_SECONDS
-        if is_old and self._ti.try_number > 1 and not self._was_planned():
+        if is_old and self._dag_run.clear_number and not self._was_planned():
             log.info("This run is older than the crawl's records, so it is not replayed. Trigger a new one.")
             return None
         if link := self._given_link:

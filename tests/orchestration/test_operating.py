@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -187,3 +188,17 @@ def test_a_run_with_nothing_due_succeeds_and_every_crawl_is_known(world, airflow
     known = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
     assert str(("jobstream", master)) in known.stdout
     assert str(("jobstream_fragile", str(world.folder / "fragile"))) in known.stdout
+
+
+def test_a_run_that_is_older_than_its_records_is_not_replayed(airflow, web, tmp_path):
+    master = tmp_path / "crawl"
+    old = airflow.trigger(
+        "2020-01-01T00:00:00Z", masterdir=str(master), seeds=[web.page("a.localhost")], overrides=QUICK
+    )
+    assert airflow.finish(old) == ["success"] and web.paths() == ["/"]
+    prepare(str(master), [web.page("a.localhost", "/new")], overrides={"fetch.timeout": 7}).crawl.close()
+    shutil.rmtree(master / "runs")
+    before = current(master)
+    airflow.clear(old)
+    assert airflow.finish(old) == ["success"]
+    assert (current(master), web.paths()) == (before, ["/"])

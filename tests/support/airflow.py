@@ -58,8 +58,9 @@ class Operator:
         until(lambda: self.api.call("GET", f"dags/{dag_id}"), f"the DAG {dag_id}")
         return Operator(self.api, dag_id, self.server)
 
-    def trigger(self, **conf):
+    def trigger(self, run_after=None, **conf):
         body = {"dag_run_id": f"test-{uuid.uuid4().hex[:8]}", "logical_date": None, "conf": conf}
+        body |= {"run_after": run_after} if run_after else {}
         return self.api.call("POST", f"dags/{self.dag_id}/dagRuns", body)["dag_run_id"]
 
     def pause(self, paused=True):
