@@ -100,7 +100,7 @@ def test_a_site_that_cannot_be_reached_keeps_its_pages_however_long(web, tmp_pat
 
 @pytest.mark.servers
 def test_an_unreachable_robots_txt_holds_a_site_that_has_pages(web, tmp_path, monkeypatch):
-    monkeypatch.setattr("crawl_ops.fetching.fetcher.DAY", 0)  # For which a robots.txt is kept.
+    monkeypatch.setattr("crawl_ops.fetching.origins.DAY", 0)  # For which a robots.txt is kept.
     site = Site(web, A, pages=4)
     crawl = crawled(tmp_path / "c", site.url, settings={"fetch.retries": 0})
     before = stored(crawl)
@@ -153,7 +153,7 @@ def test_a_move_by_permanent_redirects_goes_through(web, tmp_path, target):
 
 @pytest.mark.servers
 def test_the_owners_own_words_are_believed(web, tmp_path, monkeypatch):
-    monkeypatch.setattr("crawl_ops.fetching.fetcher.DAY", 0)
+    monkeypatch.setattr("crawl_ops.fetching.origins.DAY", 0)
     closed, private, lone = Site(web, A), Site(web, B), Site(web, "c.localhost", pages=1)
     crawl = crawled(tmp_path / "c", closed.url, private.url, lone.url)
     closed.day, lone.day = (None, lambda request: request.respond(410)), BAD_DAYS["404"]
