@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_FORGOTTEN = "This run is older than the crawl's records, so it is not replayed. Trigger a new one."
+
 
 class _Terminated(BaseException):
     """Not an Exception, so that a step's `except Exception` lets it through."""
@@ -43,7 +45,7 @@ def running(spec: DagSpec) -> Iterator["Run"]:
     try:
         with _unwinding_when_stopped(), ExitStack() as stack:
             yield Run(spec, context, stack)
-    except exceptions.AirflowRescheduleException:
+    except (exceptions.AirflowRescheduleException, exceptions.AirflowSkipException):
         raise
     except _Terminated:
         cause = "It was told to stop: it was cleared or marked, or its worker is shutting down."
@@ -86,11 +88,8 @@ class Run:
 
     def begin(self) -> "Chain | None":
         """Return this run's chain, started if need be, or None if a scheduled run gives way to a chain under way."""
-        from crawl_ops.upkeep.cleanup import RECORD_SECONDS
-
-        is_old = time.time() - self._dag_run.run_after.timestamp() > RECORD_SECONDS
-        if is_old and self._dag_run.clear_number and not self._was_planned():
-            log.info("This run is older than the crawl's records, so it is not replayed. Trigger a new one.")
+        if self._is_forgotten():
+            log.info(_FORGOTTEN)
             return None
         if link := self._given_link:
             if self._spec.masterdir and link.chain.get("stop_file"):
@@ -121,6 +120,9 @@ class Run:
 
     @property
     def batch(self) -> int:
+        if self.batch_if_any is None and self._is_forgotten():
+            # Airflow removes a cleared run's splits, and may then run what follows them, as if they had succeeded.
+            raise exceptions.AirflowSkipException(_FORGOTTEN)
         if self.batch_if_any is None:
             raise InputError("This run's `plan` has left no batch. Clear `plan` and its downstream.")
         return self.batch_if_any
@@ -182,6 +184,13 @@ class Run:
             return False
         store.set("announced", True, retention=NEVER_EXPIRE)
         return True
+
+    def _is_forgotten(self) -> bool:
+        """Tell whether this run was cleared after clean-up had taken the record of what it planned."""
+        from crawl_ops.upkeep.cleanup import RECORD_SECONDS
+
+        is_old = time.time() - self._dag_run.run_after.timestamp() > RECORD_SECONDS
+        return bool(is_old and self._dag_run.clear_number) and not self._was_planned()
 
     def _was_planned(self) -> bool:
         from crawl_ops.batches.chain import was_planned

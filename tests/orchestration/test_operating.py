@@ -201,4 +201,8 @@ def test_a_run_that_is_older_than_its_records_is_not_replayed(airflow, web, tmp_
     before = current(master)
     airflow.clear(old)
     assert airflow.finish(old) == ["success"]
+    # Airflow runs the merge of such a run only now and then, so it is made to.
+    only_merge = {"dry_run": False, "only_failed": False, "dag_run_id": old, "task_ids": ["merge"]}
+    airflow.api.call("POST", "dags/jobstream/clearTaskInstances", only_merge)
+    assert airflow.finish(old) == ["success"] and airflow.tasks(old, "merge")[0]["state"] == "skipped"
     assert (current(master), web.paths()) == (before, ["/"])
